@@ -15,37 +15,37 @@ REPRISE_HOST_DEVICE constexpr std::uint32_t shift_rounded(std::uint32_t value, u
 
 REPRISE_HOST_DEVICE inline std::uint16_t half_from_float(float value) {
 #ifdef __CUDA_ARCH__
-  std::uint16_t half;
-  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half) : "f"(value));
-  return half;
+  std::uint16_t narrow;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(narrow) : "f"(value));
+  return narrow;
 #else
   const auto bits = bits_as<std::uint32_t>(value);
   const std::uint32_t magnitude = bits & 0x7fffffffU;
   const std::uint32_t exponent = magnitude >> 23;
   if (magnitude > 0x7f800000U) return 0x7fff;  // the NaN that a GPU makes
-  std::uint32_t half = 0;
+  std::uint32_t narrow = 0;
   if (exponent >= 143) {
-    half = 0x7c00;
+    narrow = 0x7c00;
   } else if (exponent >= 113) {
-    half = shift_rounded(magnitude - (112U << 23), 13);
+    narrow = shift_rounded(magnitude - (112U << 23), 13);
   } else if (exponent >= 102) {
-    half = shift_rounded((magnitude & 0x7fffffU) | 0x800000U, 126 - exponent);
+    narrow = shift_rounded((magnitude & 0x7fffffU) | 0x800000U, 126 - exponent);
   }
-  return static_cast<std::uint16_t>(half | ((bits >> 16) & 0x8000U));
+  return static_cast<std::uint16_t>(narrow | ((bits >> 16) & 0x8000U));
 #endif
 }
 
-REPRISE_HOST_DEVICE inline float float_from_half(std::uint16_t half) {
+REPRISE_HOST_DEVICE inline float float_from_half(std::uint16_t narrow) {
 #ifdef __CUDA_ARCH__
   float value;
-  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(half));
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(narrow));
   return value;
 #else
-  const std::uint32_t magnitude = half & 0x7fffU;
+  const std::uint32_t magnitude = narrow & 0x7fffU;
   const std::uint32_t bias = magnitude >= 0x7c00 ? 224U << 23 : 112U << 23;
   const float value = magnitude < 0x400 ? static_cast<float>(magnitude) * 0x1p-24F
                                         : bits_as<float>((magnitude << 13) + bias);
-  return (half & 0x8000U) != 0 ? -value : value;
+  return (narrow & 0x8000U) != 0 ? -value : value;
 #endif
 }
 

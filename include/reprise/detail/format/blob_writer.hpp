@@ -124,7 +124,8 @@ class BlobWriter {
 
   void put(const Chunk& chunk, std::span<const std::byte> data = {}) {
     std::vector<Chunk>& chunks = blobs_.back().chunks;
-    line_.assign(chunks.empty() ? "" : ",").append("\n        {");
+    line_.clear();  // g++ 12 sees an overlap in `assign` at -O3
+    line_.append(chunks.empty() ? "" : ",").append("\n        {");
     line_.append(chunk.crc32c ? "\"bytes\": " : "\"zeros\": ").append(json_integer(chunk.bytes));
     if (chunk.crc32c) line_.append(R"(, "crc32c": ")").append(hex(*chunk.crc32c, 8)).append("\"");
     if (!data.empty()) {
