@@ -54,6 +54,17 @@ struct DoubleThrough {
 };
 REPRISE_REGISTER_KERNEL("test.double_through", DoubleThrough);
 
+/// A copy in a mapping of its own, at an address with these low 32 bits. It lies low if it can.
+template <class T, class Tag>
+rp::Tensor<T, Tag> mapped_copy(const rp::Tensor<T, Tag>& source, std::uint32_t low_bits) {
+  auto& allocator = rp::detail::Context<rp::detail::BackendOf<Tag>>::of(0).allocator();
+  const auto memory = allocator.allocate_like({low_bits, 256});
+  auto result =
+      rp::Tensor<T, Tag>::borrow(reinterpret_cast<T*>(memory.get()), source.shape(), memory);
+  rp::copy(result, source);
+  return result;
+}
+
 }  // namespace
 
 REPRISE_TEST_BOTH("an array of device pointers survives, with what it leads to", "[pointers]") {
@@ -81,6 +92,57 @@ REPRISE_TEST_BOTH("an array of device pointers survives, with what it leads to",
   const auto wrapped = reloaded(rp::compile<TestType>([&] { return loaded(); }));
   loaded.set_weight("named", floats<TestType>({0, 0}));
   CHECK(values(wrapped()) == Values{3, 6});
+}
+
+REPRISE_TEST_BOTH("raw bytes may lead from one region of addresses to another", "[pointers]") {
+  require_saving<TestType>();
+  const bool table_is_mapped = GENERATE(false, true);
+  auto target = floats<TestType>({7});
+  if (!table_is_mapped) target = mapped_copy(target, 0x1000'0000);
+  auto inner = table_of<TestType>({target.data()});  // no node holds it, so its type is unknown
+  if (table_is_mapped) inner = mapped_copy(inner, 0x1000'0000);
+  const auto outer = table_of<TestType>({inner.data()});
+  const auto loaded = reloaded(rp::compile<TestType>([&] { return chase(outer, 1, 1); }));
+  rp::copy(target, Values{0});
+  CHECK(values(loaded()) == Values{7});
+}
+
+TEST_CASE("a low address that may be two numbers needs its table declared", "[pointers]") {
+  const std::uint32_t low_bits = GENERATE(256U, -512U, rp::detail::bits_as<std::uint32_t>(0.5F));
+  const auto target = mapped_copy(floats<rp::cpu>({7}), low_bits);
+  if (rp::detail::address_of(target.data()) >> 42 != 0) REPRISE_SKIP("no low address is free");
+  const auto inner = table_of<rp::cpu>({target.data()});
+  const auto outer = table_of<rp::cpu>({inner.data()});
+  const auto function = [&] { return chase(outer, 1, 1); };
+  CHECK_ERROR(save(rp::compile<rp::cpu>(function), TemporaryFile().path()), rp::CaptureError,
+              "both as a device address and as two numbers");
+  const auto loaded = reloaded(rp::compile<rp::cpu>(function, {.weights = {{"inner", inner}}}));
+  rp::copy(target, Values{0});
+  CHECK(values(loaded()) == Values{7});
+}
+
+TEST_CASE("declared bytes that read as an unaligned low address are data", "[pointers]") {
+  const auto target = mapped_copy(floats<rp::cpu>({7, 8}), 0x0404'0400);
+  if (rp::detail::address_of(target.data()) >> 42 != 0) REPRISE_SKIP("no low address is free");
+  const auto bytes = rp::AnyTensor<rp::cpu>(table_of<rp::cpu>({target.data() + 1})).to_bytes();
+  const auto labels = rp::AnyTensor<rp::cpu>::from_bytes(bytes, rp::DType::uint8, {8});
+  const auto loaded = reloaded(rp::compile<rp::cpu>([] {}, {.weights = {{"labels", labels}}}));
+  CHECK(loaded.weights().at("labels").to_bytes() == bytes);
+}
+
+TEST_CASE("raw bytes are searched for low words, and those near them or near mappings",
+          "[pointers]") {
+  using rp::detail::Address;
+  constexpr Address base = 0x3000'0000'0000;  // far from both
+  const auto mapped = floats<rp::cpu>({1});
+  const std::vector<Address> expected{0x4'02a0'1000, base + 64,
+                                      rp::detail::address_of(mapped.data())};
+  std::vector<Address> words = expected;
+  words.insert(words.end(), {7, 0x3c00'3c00'3c00});  // a size, and three float16 ones
+  std::vector<Address> found;
+  rp::detail::for_each_address(std::as_bytes(std::span(words)), base, rp::DType::uint8,
+                               [&](std::size_t /*at*/, Address word) { found.push_back(word); });
+  CHECK(found == expected);
 }
 
 REPRISE_TEST_BOTH("a tensor that only a table leads to is kept alive", "[pointers]") {
@@ -230,6 +292,25 @@ void set_symbol(const T& symbol, std::type_identity_t<T> value) {
 
 }  // namespace
 
+TEST_CASE("a module variable may point into memory from cudaMallocAsync", "[pointers]") {
+  require_saving<rp::gpu<>>();
+  cudaStream_t stream = rp::current_stream().native_handle();
+  float* pooled = nullptr;
+  REQUIRE(cudaMallocAsync(&pooled, 8, stream) == cudaSuccess);
+  const auto table = Floats<rp::gpu<>>::borrow(pooled, {2});
+  rp::copy(table, Values{5, 6});
+  set_symbol(far_table, pooled);
+  const auto loaded = reloaded(rp::compile([] {
+    auto out = rp::empty<float>({1});
+    rp::launch(read_far, {1, 1}, out);
+    return out;
+  }));
+  rp::copy(table, Values{0, 0});
+  CHECK(values(loaded()) == Values{6});
+  set_symbol(far_table, nullptr);
+  CHECK(cudaFreeAsync(pooled, stream) == cudaSuccess);
+}
+
 TEST_CASE("a module variable that points to a table brings the table", "[pointers]") {
   require_saving<rp::gpu<>>();
   const auto table = floats<rp::gpu<>>({5, 6});
@@ -268,6 +349,7 @@ TEST_CASE("a variable that is reached both by name and by address stays one", "[
       },
       rp::InputInfo<float>{"x", {1}}));
   CHECK(values(loaded(floats<rp::gpu<>>({3}))) == Values{27});
-  CHECK(values(reloaded(loaded)(floats<rp::gpu<>>({2}))) == Values{8});
+  const auto again = reloaded(loaded);
+  CHECK(values(again(floats<rp::gpu<>>({2}))) == Values{8});
 }
 #endif

@@ -123,8 +123,14 @@ class FixedMemory {
       for (const Address address : addresses) {
         // A function's state may still hold addresses from its eager runs.
         if (buffer.role == Role::weight || !sees_uses_) tabled_.push_back(address);
-        if (!passing(address))
+        if (passing(address)) continue;
+        // What may be data must not draw in other code's memory, which the proof would restore.
+        if (buffer.dtype == DType::uint8 && reads_as_two_numbers(address) &&
+            !Context<B>::of(bindings_.device).allocator().find(address)) {
+          known(address);
+        } else {
           find(address, [&] { return "a pointer in " + label(buffer); }, false);
+        }
       }
     }
   }

@@ -2,9 +2,23 @@
 
 #include <reprise/detail/core/bytes.hpp>
 
+#include <sys/mman.h>
+
 #include <cstdint>
 
 namespace reprise::detail {
+
+/// CUDA takes addresses in two places: below this, or wherever the system puts new mappings. Which
+/// one an allocation gets depends on what the process did before.
+inline constexpr Address low_addresses = Address{1} << 42;
+
+/// An address in the second place, or 0.
+inline Address among_new_mappings() {
+  void* const probe = ::mmap(nullptr, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (probe == MAP_FAILED) return 0;
+  ::munmap(probe, 1);
+  return address_of(probe);
+}
 
 /// Lays out a new mapping in which a range keeps the low 32 bits of its addresses.
 struct MappingLike {

@@ -3,11 +3,15 @@
 // What a buffer's description says about its contents.
 
 #include <reprise/detail/core/bytes.hpp>
+#include <reprise/detail/core/mapping.hpp>
 #include <reprise/detail/core/text.hpp>
 #include <reprise/detail/program/program.hpp>
 #include <reprise/dtype.hpp>
 
+#include <algorithm>
+#include <cmath>
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <string>
 
@@ -34,18 +38,28 @@ inline bool has_outcome(const Buffer& buffer) {
   return buffer.role == Role::state && !buffer.name.empty() && buffer.pointers.empty();
 }
 
+/// Whether a word may as well be a 32-bit integer or float of everyday size, and a small integer.
+inline bool reads_as_two_numbers(Address word) {
+  const auto first = static_cast<std::uint32_t>(word);
+  const float size = std::abs(bits_as<float>(first));
+  const bool integer = first + (1U << 24) < (1U << 25);  // with either sign
+  return word < low_addresses && (integer || (size >= 0x1p-20F && size <= 0x1p20F));
+}
+
 /// Calls `visit(offset, word)` on each aligned word of `contents`, which lie at `base`, that is
-/// worth asking the driver about. Raw bytes are full of words that are really small numbers side by
-/// side, so there it must also be near `base`, as the system's other mappings are.
+/// worth asking the driver about. Half-precision data is full of words below 2^48, so in raw bytes
+/// it must also be low, or near memory that is mapped.
 template <class Visit>
 void for_each_address(std::span<const std::byte> contents, Address base, DType dtype, Visit visit) {
-  constexpr Address near = Address{1} << 42;
-  Range plausible{Address{1} << 32, Address{1} << 48};
-  if (dtype == DType::uint8) {
-    plausible = base >= 2 * near ? Range{base - near, 2 * near} : Range{near, plausible.bytes};
-  }
+  constexpr Range any{Address{1} << 32, Address{1} << 48};
+  const Address mapped = among_new_mappings();
   for (std::size_t at = (8 - base % 8) % 8; at + 8 <= contents.size(); at += 8) {
-    if (const Address word = read_at(contents, at); plausible.contains(word)) visit(at, word);
+    const Address word = read_at(contents, at);
+    if (!any.contains(word)) continue;
+    const auto near = [&](Address other) {
+      return std::max(word, other) - std::min(word, other) < low_addresses;
+    };
+    if (dtype != DType::uint8 || near(0) || near(base) || near(mapped)) visit(at, word);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <reprise/detail/capture/contents.hpp>
 #include <reprise/detail/core/code.hpp>
+#include <reprise/detail/core/mapping.hpp>
 #include <reprise/detail/core/ranges.hpp>
 #include <reprise/detail/memory/storage_at.hpp>
 #include <reprise/detail/program/bindings.hpp>
@@ -134,23 +135,37 @@ class Snapshot {
       const std::uint64_t first = base - address_of(view.data);
       for_each_address(piece, base, buffer.dtype,
                        [&](std::size_t at, Address word) { words[first + at] = word; });
-      // Loaded memory may lie too low for its addresses to be told from data.
+      // What the file listed is a pointer, whatever it looks like now.
       for (const StoredPointer& known : within(loaded_[index], {first, piece.size()})) {
         if (known.offset >= first && known.offset + 8 <= first + piece.size())
           words[known.offset] = read_at(piece, known.offset - first);
       }
-      for (const auto& [offset, address] : std::exchange(words, {})) {
-        const std::optional<BufferOffset> target = find(address, buffer);
-        if (!target) continue;
-        if (!holds_pointers(buffer)) {
-          throw CaptureError(text("cannot save ", label(buffer),
-                                  ": it holds what reads as a device address; declare it as uint64 "
-                                  "if that is a pointer, and as int8 if it is data"));
-        }
-        reach(target->buffer);
-        buffers_[index].pointers.push_back({offset, target->buffer, target->offset});
-      }
+      for (const auto& [offset, address] : std::exchange(words, {}))
+        follow(index, buffer, offset, address);
     });
+  }
+
+  /// Notes a word of a buffer as a pointer, if it is one.
+  void follow(std::size_t index, const Buffer& buffer, std::uint64_t offset, Address address) {
+    // Declared bytes, such as a map of labels, read as low addresses too often to refuse them all.
+    if (!holds_pointers(buffer) && address < low_addresses && address % device_alignment != 0)
+      return;
+    const std::optional<BufferOffset> target = find(address, buffer);
+    if (!target) return;
+    if (!holds_pointers(buffer)) {
+      throw CaptureError(text("cannot save ", label(buffer),
+                              ": it holds what reads as a device address; declare it as uint64 "
+                              "if that is a pointer, and as int8 if it is data"));
+    }
+    const bool trusted = buffer.dtype != DType::uint8 || (buffer.variable && target->offset == 0) ||
+                         !within(loaded_[index], {offset, 8}).empty();
+    if (!trusted && reads_as_two_numbers(address)) {
+      throw CaptureError(text("cannot save ", label(buffer),
+                              ": it holds what reads both as a device address and as two numbers; "
+                              "borrow it, and declare it with its type"));
+    }
+    reach(target->buffer);
+    buffers_[index].pointers.push_back({offset, target->buffer, target->offset});
   }
 
   /// The pointers that overlap a range of offsets.
