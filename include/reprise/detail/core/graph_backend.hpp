@@ -20,7 +20,8 @@ concept GraphBackend = requires(Stream stream, const Graph& graph,
   G::add_to_capture(stream, graph, kernels);
 
   requires std::constructible_from<typename G::Instance, const Graph&, decltype(kernels), Stream>;
-  { instance.patch(std::size_t{}, node) } -> std::same_as<bool>;  // false: build a new instance
+  // Only the node's `params` change, and they never move. False: build a new instance.
+  { instance.patch(std::size_t{}, node) } -> std::same_as<bool>;
   instance.launch(stream);
 
   { G::kernel_name(KernelHandle{}) } -> std::same_as<std::string>;  // for messages

@@ -11,7 +11,7 @@ namespace reprise::detail {
 /// to release, against two and two library calls for `std::mutex`. The price is that waiters poll.
 class LightMutex {
  public:
-  void lock() noexcept {
+  [[gnu::always_inline]] void lock() noexcept {
     if (held_.exchange(true, std::memory_order_acquire)) [[unlikely]]
       wait_and_lock();
   }

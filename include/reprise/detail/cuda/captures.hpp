@@ -25,15 +25,12 @@ struct Frontier {
 
 /// Streams that someone, perhaps not reprise, is capturing.
 struct REPRISE_DETAIL_VISIBLE Captures {
-  static bool is_capturing(cudaStream_t stream) {
+  [[gnu::always_inline]] static bool is_capturing(cudaStream_t stream) {
     CUstreamCaptureStatus status{};
     if (driver().cuStreamIsCapturing(stream, &status) == CUDA_SUCCESS) [[likely]] {
       return status != CU_STREAM_CAPTURE_STATUS_NONE;
     }
-    // The thread has no context yet, which the runtime mends; or the stream is a bad one.
-    cudaStreamCaptureStatus same{};
-    check(cudaStreamIsCapturing(stream, &same), "cudaStreamIsCapturing");
-    return same != cudaStreamCaptureStatusNone;
+    return ask_runtime(stream);
   }
 
   static void keep_in_capture(cudaStream_t stream, HostFunction release, void* kept) {
@@ -43,6 +40,14 @@ struct REPRISE_DETAIL_VISIBLE Captures {
                                CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
     REPRISE_DETAIL_DRIVER_CALL(cuGraphRetainUserObject, graph, object, 1,
                                CU_GRAPH_USER_OBJECT_MOVE);
+  }
+
+ private:
+  /// The thread has no context yet, which the runtime mends; or the stream is a bad one.
+  [[gnu::cold, gnu::noinline]] static bool ask_runtime(cudaStream_t stream) {
+    cudaStreamCaptureStatus status{};
+    check(cudaStreamIsCapturing(stream, &status), "cudaStreamIsCapturing");
+    return status != cudaStreamCaptureStatusNone;
   }
 };
 

@@ -104,7 +104,7 @@ struct REPRISE_DETAIL_VISIBLE Devices {
  private:
   /// Negative if the thread has no context. Asking for the device then would be an error, which
   /// compute-sanitizer reports.
-  static int device_of_context() {
+  [[gnu::always_inline]] static int device_of_context() {
     static thread_local CUcontext last = nullptr;
     static thread_local int device = -1;
     if (CUcontext context = current_context(); context != last) [[unlikely]] {

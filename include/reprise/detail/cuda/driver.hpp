@@ -34,6 +34,8 @@ inline void* find_driver_function(const char* name, unsigned version) {
 
 // NOLINTBEGIN(readability-identifier-naming): CUDA's names
 struct REPRISE_DETAIL_VISIBLE Driver {
+  [[gnu::cold, gnu::noinline]] Driver() = default;  // kept out of every call
+
   REPRISE_DRIVER_FUNCTION(cuGetErrorName, 6000);
   REPRISE_DRIVER_FUNCTION(cuGetErrorString, 6000);
   REPRISE_DRIVER_FUNCTION(cuCtxGetCurrent, 4000);
@@ -107,14 +109,12 @@ struct REPRISE_DETAIL_VISIBLE Driver {
 #undef REPRISE_DRIVER_FUNCTION
 
 /// Throws if there is no driver.
-REPRISE_DETAIL_VISIBLE inline const Driver& driver() {
+[[gnu::always_inline]] REPRISE_DETAIL_VISIBLE inline const Driver& driver() {
   static const Driver functions;
   return functions;
 }
 
-inline void check(CUresult status, std::string_view what) {
-  if (status == CUDA_SUCCESS) [[likely]]
-    return;
+[[noreturn, gnu::cold, gnu::noinline]] inline void fail(CUresult status, std::string_view what) {
   const char* name = nullptr;
   const char* meaning = nullptr;
   const bool known = driver().cuGetErrorName(status, &name) == CUDA_SUCCESS &&
@@ -122,7 +122,12 @@ inline void check(CUresult status, std::string_view what) {
   fail(status, what, known ? name : "an unknown status", known ? meaning : "see the code");
 }
 
-inline CUcontext current_context() {
+inline void check(CUresult status, std::string_view what) {
+  if (status != CUDA_SUCCESS) [[unlikely]]
+    fail(status, what);
+}
+
+[[gnu::always_inline]] inline CUcontext current_context() {
   CUcontext context = nullptr;
   check(driver().cuCtxGetCurrent(&context), "cuCtxGetCurrent");
   return context;

@@ -9,8 +9,10 @@
 #include <reprise/detail/cuda/graph_reader.hpp>
 #include <reprise/detail/cuda/modules.hpp>
 
+#include <memory>
 #include <span>
 #include <variant>
+#include <vector>
 
 namespace reprise::detail::cuda {
 
@@ -51,7 +53,10 @@ struct Graphs : Modules {
   class Instance {
    public:
     Instance(const Graph& graph, std::span<const KernelHandle> kernels, cudaStream_t stream)
-        : graph_(graph, kernels), kernels_(kernels), context_(current_context()) {
+        : graph_(graph, kernels),
+          patched_(graph.nodes.size()),
+          kernels_(kernels),
+          context_(current_context()) {
       const BesideCapture beside;
       // Without the flag, nodes run at the priority of the stream that launches them.
       const unsigned flags =
@@ -64,23 +69,11 @@ struct Graphs : Modules {
     }
 
     bool patch(std::size_t number, const Node& node) {
-      const Driver& cu = driver();
-      CUgraphNode handle = graph_.nodes[number];
-      CUresult status = CUDA_ERROR_NOT_SUPPORTED;
-      if (const auto* kernel = std::get_if<KernelOp>(&node.op)) {
-        const KernelLaunch launch(function_of(kernels_[kernel->kernel]), *kernel, node.params);
-        status = cu.cuGraphExecKernelNodeSetParams(exec_.get(), handle, launch.get());
-      } else if (const auto* copy = std::get_if<CopyOp>(&node.op)) {
-        const auto params = native(*copy, node.params);
-        status = cu.cuGraphExecMemcpyNodeSetParams(exec_.get(), handle, &params, context_);
-      } else if (const auto* fill = std::get_if<FillOp>(&node.op)) {
-        const auto params = native(*fill, node.params);
-        status = cu.cuGraphExecMemsetNodeSetParams(exec_.get(), handle, &params, context_);
-      }
-      return status == CUDA_SUCCESS;
+      const KernelLaunch* launch = patched_[number].get();
+      return launch != nullptr ? set(number, *launch) : describe_and_set(number, node);
     }
 
-    void launch(cudaStream_t stream) {
+    [[gnu::always_inline]] void launch(cudaStream_t stream) {
       REPRISE_DETAIL_DRIVER_CALL(cuGraphLaunch, exec_.get(), stream);
     }
 
@@ -94,7 +87,33 @@ struct Graphs : Modules {
       }
     };
 
+    bool set(std::size_t number, const KernelLaunch& launch) {
+      return driver().cuGraphExecKernelNodeSetParams(exec_.get(), graph_.nodes[number],
+                                                     launch.get()) == CUDA_SUCCESS;
+    }
+
+    [[gnu::noinline]] bool describe_and_set(std::size_t number, const Node& node) {
+      if (const auto* kernel = std::get_if<KernelOp>(&node.op)) {
+        patched_[number] = std::make_unique<KernelLaunch>(function_of(kernels_[kernel->kernel]),
+                                                          *kernel, node.params);
+        return set(number, *patched_[number]);
+      }
+      const Driver& cu = driver();
+      CUgraphNode handle = graph_.nodes[number];
+      CUresult status = CUDA_ERROR_NOT_SUPPORTED;
+      if (const auto* copy = std::get_if<CopyOp>(&node.op)) {
+        const auto params = native(*copy, node.params);
+        status = cu.cuGraphExecMemcpyNodeSetParams(exec_.get(), handle, &params, context_);
+      } else if (const auto* fill = std::get_if<FillOp>(&node.op)) {
+        const auto params = native(*fill, node.params);
+        status = cu.cuGraphExecMemsetNodeSetParams(exec_.get(), handle, &params, context_);
+      }
+      return status == CUDA_SUCCESS;
+    }
+
     NativeGraph graph_;
+    std::vector<std::unique_ptr<const KernelLaunch>>
+        patched_;  // by node; they point into its params
     std::span<const KernelHandle> kernels_;
     CUcontext context_;
     std::unique_ptr<CUgraphExec_st, Destroy> exec_;

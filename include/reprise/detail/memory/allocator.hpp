@@ -50,7 +50,7 @@ class Allocator {
 
   explicit Allocator(int device) : device_(device) {}
 
-  StorageRef<B> allocate(std::size_t bytes, Stream& stream) {
+  [[gnu::always_inline]] StorageRef<B> allocate(std::size_t bytes, Stream& stream) {
     const std::size_t size = round_up(bytes, granule);
     {
       const std::scoped_lock lock(mutex_);

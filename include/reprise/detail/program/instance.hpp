@@ -86,7 +86,8 @@ class Instance {
   [[nodiscard]] std::uint64_t draws() const noexcept { return plan_.draws; }
 
   /// Builds the back end's instance, or patches those of its nodes whose words have changed.
-  typename B::Graphs::Instance& prepare(const CallValues& values, typename B::Stream stream) {
+  [[gnu::always_inline]] typename B::Graphs::Instance& prepare(const CallValues& values,
+                                                               typename B::Stream stream) {
     const std::uint64_t* slots = values.slots();
     std::uint64_t changes = 0;
     for (const Patch& patch : patches_) {
@@ -94,12 +95,12 @@ class Instance {
       if (!patch.ends_node || std::exchange(changes, 0) == 0 || !native_) continue;
       // CUDA cannot patch every node: a copy of several rows, for one.
       if (!native_->patch(patch.node, plan_.graph.nodes[patch.node])) [[unlikely]]
-        native_.reset();
+        discard();
     }
     return native_ ? *native_ : build(stream);
   }
 
-  void launch(const CallValues& values, typename B::Stream stream) {
+  [[gnu::always_inline]] void launch(const CallValues& values, typename B::Stream stream) {
     prepare(values, stream).launch(stream);
   }
 
@@ -126,6 +127,8 @@ class Instance {
       return before ^ value;
     }
   };
+
+  [[gnu::cold, gnu::noinline]] void discard() { native_.reset(); }
 
   [[gnu::noinline]] typename B::Graphs::Instance& build(typename B::Stream stream) {
     return native_.emplace(plan_.graph, kernels_, stream);

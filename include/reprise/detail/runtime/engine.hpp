@@ -106,7 +106,7 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
       if (argument.view != nullptr) argument.view->storage->order(stream, Access::read);
     }
     order(stream);
-    launch(values_of(call, instance, scratch, stream));
+    instance.launch(values_of(call, instance, scratch, stream), stream.handle());
   }
 
   /// Instantiates a shape for a stream, and keeps it for as long as the stream has its lane.
@@ -169,18 +169,20 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
   [[gnu::always_inline]] std::uint64_t check_inputs(Call& call) const {
     const Signature& signature = program_.signature;
     ShapeMatcher matcher(signature);
-    for (std::size_t i = 0; i < call.arguments.size(); ++i) {
-      const Parameter& input = signature.inputs[i];
-      const Argument<B>& given = call.arguments[i];
-      if (!input.scalar) {
-        check_tensor(signature, "argument", input, given, input.in_place, bindings_.device);
-        matcher.match(input, given.view->shape);
-        call.address_bits |= call.values[i] = address_of(given.view->data);
+    const Parameter* input = signature.inputs.data();
+    std::uint64_t* value = &call.values[0];
+    for (const Argument<B>& given : call.arguments) {
+      if (!input->scalar) [[likely]] {
+        check_tensor(signature, "argument", *input, given, input->in_place, bindings_.device);
+        matcher.match(*input, given.view->shape);
+        call.address_bits |= * value = address_of(given.view->data);
       } else if (given.view == nullptr) {
-        call.values[i] = scalar_bits(signature, input, given.value);
+        *value = scalar_bits(signature, *input, given.value);
       } else {
-        refuse_call(signature, "argument '", input.name, "' is a tensor, but must be a host value");
+        refuse_call(signature, "argument '", input->name,
+                    "' is a tensor, but must be a host value");
       }
+      ++input, ++value;
     }
     return matcher.number();
   }

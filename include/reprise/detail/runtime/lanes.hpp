@@ -35,7 +35,7 @@ class Lane {
     return last_->second.instance;
   }
 
-  Address scratch(std::uint64_t bytes, StreamState<B>& stream) {
+  [[gnu::always_inline]] Address scratch(std::uint64_t bytes, StreamState<B>& stream) {
     if (bytes == 0) return 0;
     if (!scratch_) scratch_ = Context<B>::of(stream.device()).allocator().allocate(bytes, stream);
     scratch_->order(stream, Access::write);
@@ -76,7 +76,7 @@ class Lanes {
   static constexpr std::size_t max_lanes = 32;
 
   struct Locked {
-    std::unique_lock<LightMutex> lock;
+    std::lock_guard<LightMutex> lock;
     Lane<B>& lane;
   };
 
@@ -86,10 +86,13 @@ class Lanes {
         const StreamState<B>* owner = slot.owner.load(std::memory_order_relaxed);
         if (owner == nullptr) break;
         if (owner != &stream) continue;
-        std::unique_lock lock(slot.mutex);
-        if (slot.stream.get() != &stream) break;  // given away meanwhile
+        slot.mutex.lock();
+        if (slot.stream.get() != &stream) [[unlikely]] {  // given away meanwhile
+          slot.mutex.unlock();
+          break;
+        }
         slot.used.store(epoch_.load(std::memory_order_relaxed), std::memory_order_relaxed);
-        return {std::move(lock), slot.lane};
+        return {{slot.mutex, std::adopt_lock}, slot.lane};
       }
       assign(stream);
     }

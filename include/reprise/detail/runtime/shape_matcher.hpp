@@ -17,8 +17,8 @@ namespace reprise::detail {
 class ShapeMatcher {
  public:
   explicit ShapeMatcher(const Signature& signature)
-      : signature_(signature), sizes_(signature.dims.size()) {
-    for (std::int64_t& size : sizes_) size = unknown;
+      : signature_(signature), learnt_(signature.dims.size()) {
+    for (Learnt& dim : learnt_) dim = {unknown, 0};
   }
 
   [[gnu::always_inline]] void match(const Parameter& input, const Shape& shape) {
@@ -27,36 +27,46 @@ class ShapeMatcher {
     for (const Axis& axis : input.shape) {
       if (!axis.dim) {
         if (*size != axis.max) refuse(input, shape);
-      } else if (std::int64_t& known = sizes_[*axis.dim]; known != *size) {
-        if (known != unknown || !signature_.dims[*axis.dim].position_of(*size))
-          refuse(input, shape, &*axis.dim);
-        known = *size;
+      } else if (Learnt& dim = learnt_[*axis.dim]; dim.size != *size) {
+        const auto position = signature_.dims[*axis.dim].position_of(*size);
+        if (dim.size != unknown || !position) refuse(input, shape, &*axis.dim);
+        dim = {*size, *position};
       }
       ++size;
     }
   }
 
-  /// Once every input has matched.
-  [[nodiscard]] std::uint64_t number() const { return shape_number(signature_, sizes_); }
+  /// `shape_number`, once every input has matched. One dimension needs no further division.
+  [[nodiscard]] std::uint64_t number() const {
+    std::uint64_t shape = 0;
+    for (std::size_t i = 0; i < learnt_.size(); ++i)
+      shape = (i == 0 ? 0 : shape * signature_.dims[i].count()) + learnt_[i].position;
+    return shape;
+  }
 
  private:
   static constexpr std::int64_t unknown = -1;
+
+  struct Learnt {
+    std::int64_t size;
+    std::uint64_t position;
+  };
 
   [[noreturn, gnu::cold, gnu::noinline]] void refuse(const Parameter& input, const Shape& shape,
                                                      const std::size_t* dim = nullptr) const {
     std::string more;
     if (dim != nullptr) {
       const Dim& broken = signature_.dims[*dim];
-      more = sizes_[*dim] == unknown
+      more = learnt_[*dim].size == unknown
                  ? text(" with ", broken)
-                 : text(" with ", broken.name(), " = ", sizes_[*dim], ", as given before");
+                 : text(" with ", broken.name(), " = ", learnt_[*dim].size, ", as given before");
     }
     refuse_call(signature_, "argument '", input.name, "' has shape ", shape, ", but must be ",
                 signature_.type_of(input), more);
   }
 
   const Signature& signature_;
-  SmallVector<std::int64_t, 8> sizes_;
+  SmallVector<Learnt, 8> learnt_;
 };
 
 /// The number of the shape whose tensor inputs, in order, have these shapes.
