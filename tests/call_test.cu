@@ -239,7 +239,8 @@ REPRISE_TEST_BOTH("a function may have no inputs, or do nothing at all", "[call]
   const auto first = constant();
   CHECK(values(constant()) == Values{2.5, 2.5, 2.5});
   CHECK(values(first) == Values{2.5, 2.5, 2.5});
-  CHECK(reloaded(rp::compile<TestType>([] {}))().size() == 0);
+  const auto idle = reloaded(rp::compile<TestType>([] {}));
+  CHECK(idle().size() == 0);
 }
 
 REPRISE_TEST_BOTH("an input from another stream, or dropped at once, is read correctly", "[call]") {
@@ -365,8 +366,10 @@ REPRISE_TEST_BOTH("an executable gives back all of its memory", "[call]") {
   require_device<TestType>();
   rp::synchronize<TestType>();
   const std::size_t before = rp::memory_allocated<TestType>();
-  CHECK(values(compiled_then_loaded(make_scale<TestType>())(floats<TestType>({0, 0}))) ==
-        Values{2, 3});
+  {
+    const auto scale = compiled_then_loaded(make_scale<TestType>());
+    CHECK(values(scale(floats<TestType>({0, 0}))) == Values{2, 3});
+  }
   rp::synchronize<TestType>();
   CHECK(rp::memory_allocated<TestType>() == before);
 }
@@ -397,6 +400,7 @@ REPRISE_TEST_BOTH("threads each get their own answers, on one stream or on many"
 
 REPRISE_TEST_BOTH("a call does not wait for a call on another stream", "[call]") {
   require_device<TestType>();
+  if (is_instrumented<TestType>()) REPRISE_SKIP("compute-sanitizer makes launches wait");
   const auto scale = compiled_then_loaded(make_scale<TestType>());
   const rp::Stream<TestType> held;
   const rp::Stream<TestType> free;
@@ -494,7 +498,8 @@ REPRISE_TEST_BOTH("a replaced weight serves later calls of every copy", "[call]"
   CHECK_ERROR(scale.set_weight("bias", x), rp::ArgumentError, "the names are [weight]");
   CHECK_ERROR(scale.set_weight("weight", x.slice(0, 1)), rp::ArgumentError,
               "is float32[2], but was given float32[1]");
-  CHECK(values(reloaded(scale)(x)) == Values{20, 40});
+  const auto loaded = reloaded(scale);
+  CHECK(values(loaded(x)) == Values{20, 40});
 }
 
 REPRISE_TEST_BOTH("an executable called inside compile joins that graph", "[call]") {
@@ -514,7 +519,8 @@ REPRISE_TEST_BOTH("an executable called inside compile joins that graph", "[call
   rp::empty_cache<TestType>();
   CHECK(values(outer(floats<TestType>({0, 0}))) == Values{106, 112});
   CHECK(values(outer(floats<TestType>({1, 1}))) == Values{210, 221});
-  CHECK(values(reloaded(outer)(floats<TestType>({0, 0}))) == Values{306, 312});
+  const auto loaded = reloaded(outer);
+  CHECK(values(loaded(floats<TestType>({0, 0}))) == Values{306, 312});
 }
 
 REPRISE_TEST_BOTH("an executable keeps serving on its stream while it is compiled in", "[call]") {
@@ -533,7 +539,8 @@ REPRISE_TEST_BOTH("an executable keeps serving on its stream while it is compile
         return result;
       },
       rp::InputInfo<float>{"x", {2}});
-  CHECK(values(reloaded(outer)(x)) == Values{2, 6});
+  const auto loaded = reloaded(outer);
+  CHECK(values(loaded(x)) == Values{2, 6});
 }
 
 TEST_CASE("a lane keeps prepared shapes, and the latest of the others", "[call]") {

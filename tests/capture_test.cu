@@ -118,8 +118,8 @@ REPRISE_TEST_BOTH("a tensor that is declared in part is kept whole", "[capture]"
   const auto x = rp::ones<float, TestType>({4});
   const rp::InputInfo<float> four{"x", {4}};
   const auto times = [&](const auto& in) { return in * whole; };
-  CHECK(values(reloaded(rp::compile<TestType>(times, {.weights = {{"part", part}}}, four))(x)) ==
-        Values{1, 2, 3, 4});
+  const auto declared = reloaded(rp::compile<TestType>(times, {.weights = {{"part", part}}}, four));
+  CHECK(values(declared(x)) == Values{1, 2, 3, 4});
   CHECK_ERROR(rp::compile<TestType>([&](const auto& in) { whole += in; },
                                     {.state = {{"part", part}}}, four),
               rp::CaptureError, "undeclared weight");
@@ -130,7 +130,8 @@ REPRISE_TEST_BOTH("a tensor that is declared in part is kept whole", "[capture]"
     return in * Floats<TestType>::borrow(raw, in.shape());
   };
   const rp::InputInfo<float> any{"x", {rp::Dim{"n", 1, 1, 4}}};
-  CHECK(values(reloaded(rp::compile<TestType>(longer, any))(x)) == Values{1, 2, 3, 4});
+  const auto borrowed = reloaded(rp::compile<TestType>(longer, any));
+  CHECK(values(borrowed(x)) == Values{1, 2, 3, 4});
 }
 
 REPRISE_TEST_BOTH("declarations that contradict each other are refused", "[capture]") {
@@ -333,7 +334,8 @@ REPRISE_TEST_BOTH("an executable keeps its weights, and writes to no memory but 
   rp::empty_cache<TestType>();
   std::vector<Floats<TestType>> sentinels;
   while (sentinels.size() < 64) sentinels.push_back(rp::full<float, TestType>({128}, -7));
-  CHECK(values(compiled_then_loaded(executable)(floats<TestType>({1, 2}))) == Values{104, 209});
+  const auto either = compiled_then_loaded(executable);
+  CHECK(values(either(floats<TestType>({1, 2}))) == Values{104, 209});
   CHECK(std::ranges::all_of(sentinels,
                             [](const auto& s) { return s.to_vector() == Values(128, -7); }));
 }

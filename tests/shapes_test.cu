@@ -195,10 +195,12 @@ TEST_CASE("offsets and counts past 2^31 are right", "[shapes]") {
   require_device();
   using Bytes = rp::Tensor<std::uint8_t>;
   constexpr std::int64_t count = (std::int64_t{1} << 31) + 512;
-  const auto tail = compiled_then_loaded(
+  const auto tail =  // compiled once, as that is slow
       rp::compile([](const Bytes& x) { return ((x + 1) + 1).slice(x.size() - 2, x.size()); },
-                  rp::InputInfo<std::uint8_t>{"x", {count}}));
+                  rp::InputInfo<std::uint8_t>{"x", {count}});
   const Bytes x = rp::zeros<std::uint8_t>({count});
   rp::copy(x.slice(count - 2, count), std::vector<std::uint8_t>{5, 6});
   CHECK(rp::as<std::uint8_t>(tail(x)).to_vector() == std::vector<std::uint8_t>{7, 8});
+  const auto loaded = reloaded(tail);
+  CHECK(rp::as<std::uint8_t>(loaded(x)).to_vector() == std::vector<std::uint8_t>{7, 8});
 }

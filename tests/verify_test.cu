@@ -88,7 +88,8 @@ REPRISE_TEST_BOTH("each save takes a fresh sample, of state and weights as they 
     loaded.set_weight("weight", floats<TestType>({5, 6}));
   }
   CHECK_ERROR(loaded.verify(), rp::CaptureError, "the state 'total' differs. If neither state");
-  CHECK_NOTHROW(reloaded(loaded).verify());
+  const auto again = reloaded(loaded);
+  CHECK_NOTHROW(again.verify());
 }
 
 REPRISE_TEST_BOTH("a sample is small whatever its shape, and can be left out", "[verify]") {

@@ -49,11 +49,17 @@ void save(const Executable<Tag>& executable, const std::filesystem::path& path,
 template <DeviceTag Tag>
 Executable<Tag> load(const std::filesystem::path& path, const LoadOptions<Tag>& options = {});
 
-/// Skips the case if the test program runs without a recorder, as it must under a profiler.
+/// Whether a profiler or compute-sanitizer watches the device, so that there is no recorder.
+template <DeviceTag Tag>
+bool is_instrumented() {
+  return GpuTag<Tag> && environment_sets("REPRISE_TEST_NO_RECORDER");
+}
+
+/// Skips the case if there is no recorder. So it, and those below, belong outside assertions.
 template <DeviceTag Tag>
 void require_saving() {
   require_device<Tag>();
-  if (GpuTag<Tag> && environment_sets("REPRISE_TEST_NO_RECORDER")) REPRISE_SKIP("no recorder");
+  if (is_instrumented<Tag>()) REPRISE_SKIP("no recorder");
 }
 
 template <DeviceTag Tag>
