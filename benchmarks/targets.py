@@ -4,6 +4,7 @@ Usage: targets.py FILE.json...
 
 Times depend on the machine and its load, so this is no test."""
 
+import math
 import sys
 from functools import partial
 
@@ -11,6 +12,8 @@ from results import microseconds, read
 
 SPIN_LENGTHS = (10, 100, 1000)
 MODES = ("batch", "graph", "cold")
+DEVICE_CALLS = ("record", "query_stream", "query_event", "wait_event", "wait_stream",
+                "synchronize_stream", "synchronize_event", "elapsed_time")
 
 
 def spin_reads_true(length, mode, results):
@@ -51,6 +54,13 @@ def chain_nears_floor(kernels, results):
     return ours / floor <= 1.05, f"{ours / floor:.3f}x: {ours:.2f} us against {floor:.2f}"
 
 
+def ratio_is_within(name, results, least=0, most=math.inf, or_more_ns=-math.inf):
+    """Judges the ratio to the case's baseline, whose samples were interleaved with its own."""
+    ratio = results[name]["ratio"]
+    extra_ns = results[name]["real_time"] * (1 - 1 / ratio)
+    return least <= ratio <= most or extra_ns <= or_more_ns, f"{ratio:.3f}x"
+
+
 def targets():
     """Yields each target's words, and a function of the results that gives (met, figures)."""
     for mode in MODES:
@@ -67,6 +77,19 @@ def targets():
     for kernels in (10, 100):
         yield (f"{kernels} kernels are within 1.05x of raw graph launches",
                partial(chain_nears_floor, kernels))
+    yield ("one kernel is within 1.1x of patching by hand",
+           partial(ratio_is_within, "call/reprise/1", most=1.1))
+    yield ("copying in and out of a graph takes 5x as long",
+           partial(ratio_is_within, "call/copying/1", least=5))
+    yield ("32 shapes are within 1.15x of patching by hand",
+           partial(ratio_is_within, "shapes/reprise", most=1.15))
+    yield ("four streams take half the time of one",
+           partial(ratio_is_within, "streams/four", most=1 / 2))
+    for call in DEVICE_CALLS:
+        yield (f"{call} is within 1.1x or 20 ns of CUDA's",
+               partial(ratio_is_within, f"device/{call}", most=1.1, or_more_ns=20))
+    yield ("a cached allocation takes an eighth of cudaMallocAsync's time",
+           partial(ratio_is_within, "device/allocate", most=1 / 8))
 
 
 def main(paths):

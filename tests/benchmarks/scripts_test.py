@@ -23,7 +23,8 @@ def ideal_entry(name: str) -> dict[str, object]:
     parts = name.split("/")
     spins = parts[1] in ("spin", "slow_host")
     time = 1000 * (int(parts[2]) if spins else 50 if "torch" in name else 5)
-    return {"name": name, "real_time": time, "host_time": time, "gated": True,
+    ratio = {"call/copying/1": 6, "streams/four": 0.3, "device/allocate": 0.1}.get(name, 1)
+    return {"name": name, "real_time": time, "host_time": time, "gated": True, "ratio": ratio,
             "bytes_per_second": 1e12, "counters": {"peak_bytes_per_second": 1.1e12}}
 
 
@@ -69,6 +70,16 @@ class Scripts(unittest.TestCase):
         verdict = self.script("targets.py")
         self.assertEqual(verdict.returncode, 1)
         self.assertRegex(verdict.stdout, r"MISSED +10 kernels .* 1\.060x")
+
+    def test_ratios_are_bounded_on_the_right_side(self) -> None:
+        self.entries["call/reprise/1"]["ratio"] = 1.11
+        self.entries["call/copying/1"]["ratio"] = 4.9
+        self.entries["device/record"] |= {"ratio": 1.2, "real_time": 180}
+        self.entries["device/wait_event"] |= {"ratio": 1.2, "real_time": 60}  # 10 ns more
+        self.write()
+        lines = self.script("targets.py").stdout.splitlines()
+        missed = [line.split()[1] for line in lines if line.startswith("MISSED")]
+        self.assertEqual(missed, ["one", "copying", "record"])
 
     def test_the_chart_has_a_bar_for_reprise_in_each_panel(self) -> None:
         self.write()
