@@ -16,6 +16,7 @@
 #include <filesystem>
 #include <fstream>
 #include <future>
+#include <map>
 #include <optional>
 #include <random>
 #include <span>
@@ -36,6 +37,7 @@ struct Model {
   const char* name;
   std::vector<std::size_t> weights;  ///< In bytes.
   int loads;
+  std::uint32_t nodes = 1;  ///< In a chain.
 };
 
 /// The sizes of ResNet-18's weights in fp16: convolutions, each with five small vectors.
@@ -76,8 +78,13 @@ rp::Executable<Tag> make_executable(const Model& model) {
   }
   program.signature.outputs = {{"y", rp::DType::float32, {{4, 4}}}};
   Plan& plan = program.variants.emplace_back().first;
-  plan.graph.nodes = {{CopyOp{16}, two_words(0, 0)}};
-  plan.relocations = {{0, 0, Source::output, 0}, {0, 8, Source::buffer, 0}};
+  plan.graph.nodes.assign(model.nodes, {CopyOp{16}, two_words(0, 0)});
+  for (std::uint32_t node = 0; node < model.nodes; ++node) {
+    plan.relocations.push_back({node, 0, node == 0 ? Source::output : Source::scratch, 0});
+    plan.relocations.push_back({node, 8, Source::buffer, 0});
+    if (node != 0) plan.graph.edges.push_back({node - 1, node});
+  }
+  program.scratch_bytes = plan.scratch_bytes = model.nodes > 1 ? 16 : 0;
   plan.outputs = {rp::Shape{4}};
   program.variant_of.runs = program.place_of.runs = {{}};
   rp::current_stream<Tag>().synchronize();
@@ -99,12 +106,15 @@ std::uint32_t checksum_of_weights(const rp::Executable<Tag>& executable) {
 /// Resident memory, pinned or not, outside mappings of the files in `folder`.
 double resident_megabytes(const fs::path& folder) {
   std::ifstream maps("/proc/self/smaps");
-  double total = 0;
-  bool counts = true;
+  std::map<std::string, double> by_start;  // a mapping that grows meanwhile is listed again
+  std::string start;                       // empty for one that does not count
   for (std::string line; std::getline(maps, line);) {
-    if (line.find('-') < line.find(':')) counts = line.find(folder.string()) == std::string::npos;
-    if (counts && line.starts_with("Rss:")) total += std::stod(line.substr(4)) * 1024e-6;
+    if (const std::size_t dash = line.find('-'); dash < line.find(':'))
+      start = line.substr(0, line.find(folder.string()) == std::string::npos ? dash : 0);
+    if (!start.empty() && line.starts_with("Rss:")) by_start[start] = std::stod(line.substr(4));
   }
+  double total = 0;
+  for (const auto& [address, kibibytes] : by_start) total += kibibytes * 1024e-6;
   return total;
 }
 
@@ -138,6 +148,7 @@ void measure(const Model& model, const fs::path& folder) {
   for (const std::size_t bytes : model.weights) megabytes += static_cast<double>(bytes) * 1e-6;
 
   for (const bool safetensors : {false, true}) {
+    if (safetensors && model.nodes > 1) break;
     const char* const kind = safetensors ? "safetensors" : "json";
     const fs::path path = folder / text(model.name, '-', kind, ".json");
     double save_ms = 0;
@@ -162,8 +173,8 @@ void measure(const Model& model, const fs::path& folder) {
     }
     std::ranges::sort(times);
     const double median = times[times.size() / 2];
-    std::printf("%7.0f %7zu  %-11s %8.0f %8.0f %8.2f %8.2f %8.2f %8.0f\n", megabytes,
-                model.weights.size(), kind, save_ms, save_peak, times.front(), median,
+    std::printf("%7.0f %7zu %7u  %-11s %8.0f %8.0f %8.2f %8.2f %8.2f %8.0f\n", megabytes,
+                model.weights.size(), model.nodes, kind, save_ms, save_peak, times.front(), median,
                 megabytes / median, std::max(load_peak, 0.0));
     std::fflush(stdout);
   }
@@ -173,10 +184,13 @@ template <class Tag>
 void measure_all(const fs::path& folder) {
   std::printf("%s, %zu processors. A load includes its first result.\n",
               rp::get_device_name<Tag>().c_str(), usable_processors());
-  std::puts("     MB buffers  weights in   save ms  save MB  best ms   median     GB/s  load MB");
+  std::puts(
+      "     MB buffers   nodes  weights in   save ms  save MB  best ms   median     GB/s  load MB");
   measure<Tag>(small_model(), folder);
   const std::size_t count = rp::GpuTag<Tag> ? 60 : 15;
   measure<Tag>({"large", std::vector(count, largest_weight), 5}, folder);
+  for (const std::uint32_t nodes : {1000U, 10'000U, 100'000U})
+    measure<Tag>({"chain", {16}, nodes < 100'000 ? 5 : 1, nodes}, folder);
 }
 
 }  // namespace
