@@ -9,6 +9,7 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <utility>
 #include <vector>
 
@@ -31,7 +32,6 @@ struct Layer {
     return layer;
   }
 
-  /// Two kernels on a GPU: one spreads the bias, and cuBLAS adds the product.
   static Floats apply(const Floats& x) { return rp::linear(x, get().weight, get().bias); }
 
   static Floats input(float value) { return rp::full<float, Tag>({2, 2}, value); }
@@ -80,7 +80,7 @@ __global__ void fused_kernel(const float* x, const float* weight, const float* b
       x[2 * row] * weight[2 * column] + x[2 * row + 1] * weight[2 * column + 1] + bias[column];
 }
 
-/// The layer as a single kernel, which shows what the second one costs.
+/// The layer as the smallest kernel that does it, which shows what cuBLAS's costs.
 Floats apply_fused(const Floats& x) {
   Floats out = rp::empty<float>({2, 3});
   rp::launch(fused_kernel, {1, 6}, x, GpuLayer::get().weight, GpuLayer::get().bias, out);
@@ -93,19 +93,30 @@ rp::Executable<> compile(Floats (*apply)(const Floats&)) {
                      rp::InputInfo<float>{"x", {2, 2}});
 }
 
-/// The same two kernels, in a graph that is launched at fixed addresses.
+/// The same kernel, in a graph that is launched at fixed addresses. It is captured with no tensor
+/// operation, since a graph that keeps tensors alive is slower to launch.
 template <int Calls>
 void at_floor(State& state) {
+  using rp::detail::cuda::Cublas;
   using rp::detail::cuda::PlainGraph;
   const rp::Stream<> stream = rp::current_stream();
   cudaStream_t handle = stream.native_handle();
+  static const Floats out = rp::empty<float>({2, 3});
+  static const auto workspace = rp::empty<std::uint8_t>({Cublas::workspace_bytes});
   static PlainGraph graph = [&] {
-    const Floats& input = GpuLayer::get().inputs[0];
-    GpuLayer::apply(input);  // cuBLAS starts outside the capture
+    const GpuLayer& layer = GpuLayer::get();
+    const rp::detail::Product<float> product{
+        out.data(), layer.inputs[0].data(), layer.weight.data(), 2, 3, true, false};
+    const auto apply = [&, bias = layer.bias.data(),
+                        room = reinterpret_cast<std::byte*>(workspace.data())] {
+      if (!Cublas().multiply_and_add(product, bias, 2, room, handle))
+        throw rp::Error("cuBLASLt has no kernel for Linear(2, 3)");
+    };
+    apply();  // cuBLAS starts outside the capture
     stream.synchronize();
     PlainGraph::begin_capture(handle);
     try {
-      GpuLayer::apply(input);
+      apply();
     } catch (...) {
       PlainGraph::abandon_capture(handle);
       throw;

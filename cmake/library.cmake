@@ -20,7 +20,7 @@ function(reprise_add_library headers)
     # The static runtime opens the driver on first use, so programs start on a machine without one.
     target_link_libraries(reprise::reprise INTERFACE CUDA::cudart_static)
     target_link_libraries(reprise::recorder INTERFACE CUDA::cupti)
-    target_link_libraries(reprise::blas INTERFACE CUDA::cublas)
+    target_link_libraries(reprise::blas INTERFACE CUDA::cublas CUDA::cublasLt)
     if(REPRISE_WITH_NVTX)
       target_compile_definitions(reprise::reprise INTERFACE REPRISE_WITH_NVTX=1)
     endif()

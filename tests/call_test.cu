@@ -90,6 +90,41 @@ REPRISE_TEST_BOTH("add and linear are right on the default stream and on an assi
   CHECK(values(result) == Values{1, 6, 11, 1, 6, 11});
 }
 
+REPRISE_TEST_BOTH("linear adds its bias for every type, size and alignment", "[blas]") {
+  require_device<TestType>();
+  using Sizes = std::array<int, 3>;
+  const Sizes sizes = GENERATE(Sizes{1, 1, 1}, Sizes{1, 7, 5}, Sizes{5, 1, 3}, Sizes{3, 9, 1},
+                               Sizes{33, 17, 19}, Sizes{64, 64, 128});
+  const int rows = sizes[0];
+  const int inner = sizes[1];
+  const int columns = sizes[2];
+  const int skipped = GENERATE(0, 1);  // elements before the bias
+  // Small whole numbers, so that every type holds every sum.
+  const auto element = [](int i) { return static_cast<float>(i * i % 7 % 3 - 1); };
+  Values expected;
+  for (int at = 0; at < rows * columns; ++at) {
+    float& sum = expected.emplace_back(element(skipped + at % columns));
+    for (int k = 0; k < inner; ++k)
+      sum += element(at / columns * inner + k) * element(at % columns * inner + k);
+  }
+  const auto result = [&]<class T>(T /*type*/) {
+    const auto make = [&](const rp::Shape& shape) {
+      std::vector<T> elements;
+      for (int i = 0; i < shape.count(); ++i) elements.emplace_back(element(i));
+      return rp::Tensor<T, TestType>::from_host(elements, shape);
+    };
+    Values found;
+    const auto bias = make({skipped + columns}).slice(skipped, skipped + columns);
+    for (const T value : rp::linear(make({rows, inner}), make({columns, inner}), bias).to_vector())
+      found.push_back(static_cast<float>(value));
+    return found;
+  };
+  CHECK(result(float{}) == expected);
+  CHECK(result(double{}) == expected);
+  CHECK(result(rp::float16{}) == expected);
+  CHECK(result(rp::bfloat16{}) == expected);
+}
+
 REPRISE_TEST_BOTH("products take leading and empty axes, and refuse sizes that differ", "[blas]") {
   require_device<TestType>();
   using Doubles = rp::Tensor<double, TestType>;

@@ -25,12 +25,27 @@ void multiply(StreamState<B>& stream, const Product<T>& product, std::int64_t ro
   IndexLauncher<B>::run(stream, rows * product.columns, product);
 }
 
+/// Whether the product and the bias were queued as one kernel.
+template <std::derived_from<CpuBackend> B, class T>
+bool multiply_and_add(StreamState<B>& /*stream*/, const Product<T>& /*product*/, const T* /*bias*/,
+                      std::int64_t /*rows*/) {
+  return false;
+}
+
 #if REPRISE_WITH_CUDA
 template <class T>
 void multiply(StreamState<CudaBackend>& stream, const Product<T>& product, std::int64_t rows) {
   const CudaBackend::OnDevice on(stream.device());
   const auto workspace = allocate(cuda::Cublas::workspace_bytes, stream);
   cuda::Cublas().multiply(product, rows, workspace->data(), stream.handle());
+}
+
+template <class T>
+bool multiply_and_add(StreamState<CudaBackend>& stream, const Product<T>& product, const T* bias,
+                      std::int64_t rows) {
+  const CudaBackend::OnDevice on(stream.device());
+  const auto workspace = allocate(cuda::Cublas::workspace_bytes, stream);
+  return cuda::Cublas().multiply_and_add(product, bias, rows, workspace->data(), stream.handle());
 }
 #endif
 
@@ -95,6 +110,14 @@ template <FloatElement T, DeviceTag Tag, detail::SameElement<T> U, DeviceTag Oth
   if (bias.shape() != Shape{weight.shape()[0]}) {
     throw ArgumentError(detail::text("a weight of ", weight.shape(), " needs a bias of [",
                                      weight.shape()[0], "], not ", bias.shape()));
+  }
+  if (const std::int64_t inner = weight.shape()[1]; inner != 0 && out.size() != 0) {
+    const detail::Product<detail::Plain<T>> product{
+        out.data(), detail::reading(input), detail::reading(weight), inner, bias.size(), true,
+        false};
+    if (detail::multiply_and_add(detail::Inside::of(out).current_stream(), product,
+                                 detail::reading(bias), out.size() / bias.size()))
+      return out;
   }
   const detail::Tile<detail::Plain<T>> tile{out.data(), detail::reading(bias), bias.size()};
   for_each_index<Tag>(out.size(), tile, out.device().index());

@@ -1,14 +1,19 @@
 #pragma once
 
+#include <reprise/detail/core/backend.hpp>
 #include <reprise/detail/core/config.hpp>
 #include <reprise/detail/core/functors.hpp>
 #include <reprise/detail/cuda/check.hpp>
 #include <reprise/detail/cuda/devices.hpp>
 #include <reprise/dtype.hpp>
 
+#include <cublasLt.h>
 #include <cublas_v2.h>
 
+#include <algorithm>
 #include <cstddef>
+#include <cstdint>
+#include <limits>
 #include <map>
 #include <mutex>
 #include <span>
@@ -52,25 +57,75 @@ class REPRISE_DETAIL_VISIBLE Cublas {
   /// for the transpose: b' * a'.
   template <FloatElement T>
   void multiply(const Product<T>& p, std::int64_t rows, std::byte* workspace, cudaStream_t stream) {
-    constexpr bool wide = std::same_as<T, double>;
-    constexpr cudaDataType type = wide                       ? CUDA_R_64F
-                                  : std::same_as<T, float>   ? CUDA_R_32F
-                                  : std::same_as<T, float16> ? CUDA_R_16F
-                                                             : CUDA_R_16BF;
-    const std::conditional_t<wide, double, float> alpha = 1;
-    const decltype(alpha) beta = p.accumulate != 0 ? 1 : 0;
+    constexpr cudaDataType type = type_of<T>;
+    const Sum<T> alpha = 1;
+    const Sum<T> beta = p.accumulate != 0 ? 1 : 0;
     cublasHandle_t handle = borrowed_.mapped();
     check(cublasSetStream(handle, stream), "cublasSetStream");  // first: it resets the workspace
     check(cublasSetWorkspace(handle, workspace, workspace_bytes), "cublasSetWorkspace");
     check(cublasGemmEx_64(handle, p.b_transposed != 0 ? CUBLAS_OP_T : CUBLAS_OP_N, CUBLAS_OP_N,
                           p.columns, rows, p.inner, &alpha, p.b, type,
                           p.b_transposed != 0 ? p.inner : p.columns, p.a, type, p.inner, &beta,
-                          p.out, type, p.columns, wide ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F,
-                          CUBLAS_GEMM_DEFAULT),
+                          p.out, type, p.columns, precision_of<T>, CUBLAS_GEMM_DEFAULT),
           "cublasGemmEx");
   }
 
+  /// The same, with `bias` added to each row by the product's own kernel. False, with nothing
+  /// queued, if cuBLASLt may have none for these sizes and addresses.
+  template <FloatElement T>
+  bool multiply_and_add(const Product<T>& p, const T* bias, std::int64_t rows, std::byte* workspace,
+                        cudaStream_t stream) {
+    const Address bits = address_of(p.out) | address_of(p.a) | address_of(p.b) | address_of(bias);
+    if (bits % device_alignment != 0 || p.b_transposed == 0 || p.accumulate != 0 ||
+        std::max({rows, p.inner, p.columns}) > std::numeric_limits<std::int32_t>::max())
+      return false;
+
+    cublasLtMatmulDescOpaque_t operation{};
+    check(cublasLtMatmulDescInit(&operation, precision_of<T>, type_of<Sum<T>>),
+          "cublasLtMatmulDescInit");
+    const auto set = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
+      check(cublasLtMatmulDescSetAttribute(&operation, attribute, &value, sizeof value),
+            "cublasLtMatmulDescSetAttribute");
+    };
+    set(CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T);
+    set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
+    set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, address_of(bias));
+    auto a = layout<T>(rows, p.inner);
+    auto b = layout<T>(p.columns, p.inner);
+    auto out = layout<T>(rows, p.columns);
+    const Sum<T> alpha = 1;
+    const Sum<T> beta = 0;
+    // A cuBLAS handle is also a cuBLASLt one.
+    const cublasStatus_t status = cublasLtMatmul(
+        reinterpret_cast<cublasLtHandle_t>(borrowed_.mapped()), &operation, &alpha, p.b, &b, p.a,
+        &a, &beta, p.out, &out, p.out, &out, nullptr, workspace, workspace_bytes, stream);
+    if (status == CUBLAS_STATUS_NOT_SUPPORTED) return false;
+    check(status, "cublasLtMatmul");
+    return true;
+  }
+
  private:
+  template <class T>
+  using Sum = std::conditional_t<std::same_as<T, double>, double, float>;
+  template <class T>
+  static constexpr cublasComputeType_t precision_of =
+      std::same_as<T, double> ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F;
+  template <class T>
+  static constexpr cudaDataType type_of = std::same_as<T, double>    ? CUDA_R_64F
+                                          : std::same_as<T, float>   ? CUDA_R_32F
+                                          : std::same_as<T, float16> ? CUDA_R_16F
+                                                                     : CUDA_R_16BF;
+
+  /// A row-major matrix, which cuBLASLt takes for its transpose.
+  template <class T>
+  static cublasLtMatrixLayoutOpaque_t layout(std::int64_t rows, std::int64_t length) {
+    cublasLtMatrixLayoutOpaque_t made{};
+    check(cublasLtMatrixLayoutInit(&made, type_of<T>, static_cast<std::uint64_t>(length),
+                                   static_cast<std::uint64_t>(rows), length),
+          "cublasLtMatrixLayoutInit");
+    return made;
+  }
+
   using Handles = std::multimap<int, cublasHandle_t>;
   struct Pool {
     std::mutex mutex;
