@@ -110,6 +110,7 @@ REPRISE_TEST_BOTH("linear adds its bias for every type, size and alignment", "[b
   const auto result = [&]<class T>(T /*type*/) {
     const auto make = [&](const rp::Shape& shape) {
       std::vector<T> elements;
+      elements.reserve(static_cast<std::size_t>(shape.count()));
       for (int i = 0; i < shape.count(); ++i) elements.emplace_back(element(i));
       return rp::Tensor<T, TestType>::from_host(elements, shape);
     };
