@@ -13,8 +13,12 @@ function(reprise_add_command_test name script)
   set_tests_properties(command.${name} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT "${environment}")
 endfunction()
 
-foreach(name IN ITEMS usage arrays outputs names graphviz reformat)
+foreach(name IN ITEMS usage arrays outputs names graphviz)
   reprise_add_command_test(${name} ${name}_test.py)
+endforeach()
+
+foreach(program IN ITEMS python jq)
+  reprise_add_command_test(reformat.${program} reformat_test.py ${program})
 endforeach()
 
 if(TARGET fresh_save)
