@@ -204,10 +204,19 @@ REPRISE_TEST_BOTH("queued calls each see their own tensors as they were", "[call
   const auto scale = compiled_then_loaded(make_scale<TestType>());
   const std::array inputs{floats<TestType>({0, 0}), floats<TestType>({1, 1}),
                           floats<TestType>({2, 2})};
-  const int calls = GENERATE(4, 1000);
+  scale(inputs[0] += 0);
+  rp::synchronize<TestType>();
+
+  // Left alone, a GPU may finish each call before the next is patched. It cannot queue them all.
+  const int held = is_instrumented<TestType>() ? 0 : 20;  // compute-sanitizer makes launches wait
+  Gate gate(rp::current_stream<TestType>());
   std::vector<Floats<TestType>> results;
   Values expected;
-  for (int i = 0; i < calls; ++i) {
+  for (int i = 0; i < 1000; ++i) {
+    if (i == held) {
+      CHECK_FALSE(rp::current_stream<TestType>().query());
+      gate.open();
+    }
     const auto& input = inputs.at(static_cast<std::size_t>(i % 3));
     results.push_back(scale(input));
     input += 3;
@@ -358,12 +367,18 @@ REPRISE_TEST_BOTH("a wrong argument is named, nothing runs, and the next call wo
   CHECK_ERROR(add(x, x.slice(0, 1)), rp::ArgumentError, "'b' has shape [1]");
   CHECK_ERROR(add(x, 2), rp::ArgumentError, "'b' is a host value");
   CHECK_ERROR(add(x, Floats<TestType>()), rp::ArgumentError, "'b' has no storage");
-  if (rp::device_count<TestType>() > 1) {
-    CHECK_ERROR(add(x, rp::ones<float, TestType>({2}, 1)), rp::ArgumentError, "'b' is on");
-    CHECK_ERROR(add.on(rp::Stream<TestType>(1, rp::Priority::normal)), rp::ArgumentError,
-                "cannot run on");
-  }
   CHECK(values(add(x, x)) == Values{3, 5});
+}
+
+REPRISE_TEST_BOTH("another device's tensor or stream is refused, and the next call works",
+                  "[call]") {
+  require_devices<TestType>(2);
+  const auto add = compiled_then_loaded(make_add<TestType>());
+  const auto x = floats<TestType>({1, 2});
+  CHECK_ERROR(add(x, rp::ones<float, TestType>({2}, 1)), rp::ArgumentError, "'b' is on");
+  CHECK_ERROR(add.on(rp::Stream<TestType>(1, rp::Priority::normal)), rp::ArgumentError,
+              "cannot run on");
+  CHECK(values(add(x, x)) == Values{2, 4});
 }
 
 REPRISE_TEST_BOTH("an executable prints its signature and keeps its metadata", "[call]") {

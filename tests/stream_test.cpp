@@ -25,6 +25,7 @@ using namespace std::chrono_literals;
 using rp::detail::text;
 using rp::test::Gate;
 using rp::test::require_device;
+using rp::test::require_devices;
 using Cpu = rp::Device<rp::cpu>;
 using CpuStream = rp::Stream<rp::cpu>;
 
@@ -109,23 +110,24 @@ TEST_CASE("a tag with an ordinal takes only that device", "[device]") {
   CHECK_ERROR(rp::Device<rp::gpu<1>>(any.device()), rp::ArgumentError, "cannot name gpu:0");
 }
 
-TEST_CASE("the current device is per thread, and its guards nest and restore", "[device]") {
-  REQUIRE(rp::device_count<rp::cpu>() == rp::test::cpu_devices);
+REPRISE_TEST_BOTH("the current device is per thread, and its guards nest and restore", "[device]") {
+  require_devices<TestType>(3);
+  using Device = rp::Device<TestType>;
   {
-    const rp::DeviceGuard outer(Cpu(1));
-    CHECK(Cpu().index() == 1);
-    CHECK(CpuStream().device() == Cpu(1));
-    CHECK(on_new_thread([] { return rp::current_device<rp::cpu>().index(); }) == 0);
+    const rp::DeviceGuard outer(Device(1));
+    CHECK(Device().index() == 1);
+    CHECK(rp::Stream<TestType>().device() == Device(1));
+    CHECK(on_new_thread([] { return rp::current_device<TestType>().index(); }) == 0);
     const auto fail_inside = [] {
-      const rp::DeviceGuard<rp::cpu> inner(2);
-      throw std::logic_error(text(Cpu()));
+      const rp::DeviceGuard<TestType> inner(2);
+      throw std::logic_error(text(Device()));
     };
-    CHECK_ERROR(fail_inside(), std::logic_error, "cpu:2");
-    CHECK(Cpu().index() == 1);
-    rp::set_device<rp::cpu>(2);
-    CHECK(Cpu().index() == 2);
+    CHECK_ERROR(fail_inside(), std::logic_error, text(Device(2)));
+    CHECK(Device().index() == 1);
+    rp::set_device<TestType>(2);
+    CHECK(Device().index() == 2);
   }
-  CHECK(Cpu().index() == 0);
+  CHECK(Device().index() == 0);
 }
 
 REPRISE_TEST_BOTH("synchronizing a device waits for all its streams, dropped ones too",
@@ -222,24 +224,26 @@ REPRISE_TEST_BOTH("the current stream is per thread, and its guards nest and res
   CHECK(current() == rp::default_stream<TestType>());
 }
 
-TEST_CASE("each device has a current stream, and setting it sets the device", "[stream]") {
-  const CpuStream one(Cpu(1));
-  const CpuStream two(Cpu(2));
-  CHECK(rp::default_stream<rp::cpu>(1) != rp::default_stream<rp::cpu>(2));
+REPRISE_TEST_BOTH("each device has a current stream, and setting it sets the device", "[stream]") {
+  require_devices<TestType>(3);
+  using Device = rp::Device<TestType>;
+  const rp::Stream<TestType> one(Device(1));
+  const rp::Stream<TestType> two(Device(2));
+  CHECK(rp::default_stream<TestType>(1) != rp::default_stream<TestType>(2));
   {
     const rp::StreamGuard on_one(one);
     {
       const rp::StreamGuard on_two(two);
-      CHECK(Cpu() == Cpu(2));
-      CHECK(rp::current_stream<rp::cpu>() == two);
-      CHECK(rp::current_stream<rp::cpu>(1) == one);
-      CHECK(rp::current_stream<rp::cpu>(0) == rp::default_stream<rp::cpu>(0));
+      CHECK(Device() == Device(2));
+      CHECK(rp::current_stream<TestType>() == two);
+      CHECK(rp::current_stream<TestType>(1) == one);
+      CHECK(rp::current_stream<TestType>(0) == rp::default_stream<TestType>(0));
     }
-    CHECK(Cpu() == Cpu(1));
-    CHECK(rp::current_stream<rp::cpu>(2) == rp::default_stream<rp::cpu>(2));
+    CHECK(Device() == Device(1));
+    CHECK(rp::current_stream<TestType>(2) == rp::default_stream<TestType>(2));
   }
-  CHECK(Cpu() == Cpu(0));
-  CHECK(on_new_thread([&] { return rp::set_current_stream(two), Cpu(); }) == Cpu(2));
+  CHECK(Device() == Device(0));
+  CHECK(on_new_thread([&] { return rp::set_current_stream(two), Device(); }) == Device(2));
 }
 
 REPRISE_TEST_BOTH("a stream held busy queries false, and so do its later events", "[stream]") {
@@ -309,7 +313,7 @@ TEST_CASE("a stream waits for another device's event, but cannot record it", "[s
 }
 
 TEST_CASE("a stream waits for another GPU's event", "[stream]") {
-  if (rp::device_count() < 2) REPRISE_SKIP("fewer than two GPUs");  // it still has to compile
+  require_devices(2);  // it still has to compile
   const rp::Stream<rp::gpu<0>> first;
   const rp::Stream<rp::gpu<1>> second;
   const Gate gate(first);

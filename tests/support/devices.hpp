@@ -41,6 +41,13 @@ void require_device() {
   REPRISE_SKIP("no GPU");
 }
 
+/// Skips the case unless the tag has this many devices.
+template <DeviceTag Tag = gpu<>>
+void require_devices(int count) {
+  require_device<Tag>();
+  if (device_count<Tag>() < count) REPRISE_SKIP(detail::text("fewer than ", count, " GPUs"));
+}
+
 /// The number of `cpu` devices in the test program.
 inline constexpr int cpu_devices = 3;
 
