@@ -154,6 +154,11 @@ void every_gpu_call_says_that_the_driver_is_missing() {
   EXPECT(says_why([] { return rp::ones<float>({1}); }));
   EXPECT(says_why([] { return rp::PinnedBuffer<float>(1); }));
   EXPECT(says_why([&] { return rp::Tensor<float>::borrow(&anything, {}); }));
+  EXPECT(says_why([] { rp::synchronize(); }));
+  EXPECT(says_why([] { return rp::current_stream(); }));
+  EXPECT(says_why([] {
+    return rp::compile(Everything<rp::gpu<>>::duplicate, rp::InputInfo<float>{"in", {2}});
+  }));
   EXPECT(!rp::is_initialized());
   EXPECT(rp::ones<int, rp::cpu>({}).to_vector() == std::vector{1});
 }

@@ -257,6 +257,19 @@ TEST_CASE("dropping a borrowed stream waits for a thread that is using its handl
   CHECK(!stream->pin());
 }
 
+TEST_CASE("when the device is full, the cache is released for a second try", "[allocator]") {
+  Fake::upstream = {.capacity = 400 * mebibyte};
+  Allocator<Fake> allocator(0);
+  const auto elsewhere = Streams<Fake>::create(0, 0);
+  const auto stream = Streams<Fake>::create(0, 0);
+  static_cast<void>(allocator.allocate(256 * mebibyte, *elsewhere));
+  REQUIRE(Fake::upstream.segments.total() == 256 * mebibyte);
+  const auto large = allocator.allocate(300 * mebibyte, *stream);
+  CHECK(Fake::upstream.segments.total() == 300 * mebibyte);
+  CHECK_THROWS_AS(allocator.allocate(300 * mebibyte, *stream), rp::OutOfMemory);
+  CHECK(allocator.allocate(mebibyte, *stream)->range().bytes == mebibyte);
+}
+
 TEST_CASE("a failing query drops no owner, and loses none", "[allocator]") {
   Fake::upstream = {};
   Allocator<Fake> allocator(0);
