@@ -51,6 +51,17 @@ reprise_join_tests(executables.cu call_test.cu capture_test.cu shapes_test.cu fi
 reprise_add_program(reprise_tests
   SOURCES ${cases}
   LIBRARIES reprise::recorder reprise::blas reprise::bench Catch2::Catch2)
+if(REPRISE_WITH_CUDA)
+  # Code that a later GPU's driver must refuse.
+  set(cubin ${CMAKE_CURRENT_BINARY_DIR}/namesake_sm_75.cubin)
+  set(source ${CMAKE_CURRENT_SOURCE_DIR}/support/namesake.cu)
+  add_custom_command(OUTPUT ${cubin} DEPENDS ${source} VERBATIM
+    COMMAND ${CMAKE_CUDA_COMPILER} -std=c++20 -cubin -arch=sm_75 -o ${cubin} ${source}
+            $<$<BOOL:${CMAKE_CUDA_HOST_COMPILER}>:-ccbin=${CMAKE_CUDA_HOST_COMPILER}>
+    COMMAND_EXPAND_LISTS)
+  target_sources(reprise_tests PRIVATE ${cubin})
+  target_compile_definitions(reprise_tests PRIVATE REPRISE_TEST_SM_75_CUBIN="${cubin}")
+endif()
 add_test(NAME reprise_tests COMMAND reprise_tests)
 set_tests_properties(reprise_tests PROPERTIES SKIP_RETURN_CODE 77)
 

@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "support/executables.hpp"
+#include "support/namesake.hpp"
 
 using namespace rp::test;
 
@@ -174,6 +175,9 @@ cudaKernel_t kernel_that_stores(int value) {
 
 }  // namespace
 
+// An unnamed namespace would put this file's name into the kernel's.
+static __global__ void namesake(int* out) { *out = 11; }
+
 TEST_CASE("odd and huge parameters, constants and large shared memory survive", "[file]") {
   require_saving<Gpu>();
   const auto set_factor = [](float value) {
@@ -207,7 +211,22 @@ TEST_CASE("a file holds only the kernels that it uses", "[file]") {
   CHECK(code.modules[0].image->size() < 20'000);  // of this file's hundreds of kilobytes
 }
 
-TEST_CASE("two kernels of one name stay two kernels", "[file]") {
+TEST_CASE("two static kernels of one name stay two kernels", "[file]") {
+  require_saving<Gpu>();
+  const auto loaded = reloaded(rp::compile([] {
+    auto out = rp::empty<std::int32_t>({2});
+    rp::launch(namesake, {1, 1}, out.slice(0, 1));
+    rp::launch(other_namesake(), {1, 1}, out.slice(1, 2));
+    return out;
+  }));
+  const auto& kernels = rp::detail::Inside::of(loaded).engine->bindings().kernels;
+  REQUIRE(kernels.size() == 2);
+  CHECK(rp::detail::cuda::Graphs::kernel_name(kernels[0]) ==
+        rp::detail::cuda::Graphs::kernel_name(kernels[1]));
+  CHECK(rp::as<std::int32_t>(loaded()).to_vector() == std::vector{11, 22});
+}
+
+TEST_CASE("two kernels built at run time under one name stay two kernels", "[file]") {
   require_saving<Gpu>();
   const std::array kernels{kernel_that_stores(11), kernel_that_stores(22)};
   const auto loaded = reloaded(rp::compile([&] {

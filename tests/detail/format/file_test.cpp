@@ -174,6 +174,18 @@ TEST_CASE("a file that is something else is told for what it is", "[format]") {
   check_refused(edited("/requires", R"(["telepathy"])"), "requires \"telepathy\"");
 }
 
+TEST_CASE("a refusal says what is needed", "[format]") {
+  const std::string sound = small_sample().document();
+  check_refused("", "give a file that Executable::save wrote");
+  check_refused(R"({"name": "left-pad"})", "give a file that Executable::save wrote");
+  check_refused("\xff\xfe{", "convert it to UTF-8");
+  check_refused(edited("/version", "2"), "load it with a newer reprise");
+  check_refused(edited("/requires", R"(["telepathy"])"), "load it with a newer reprise");
+  check_refused(sound.substr(0, sound.size() / 2), "copy or save it again");
+  check_refused(replaced(sound, "AAAAAw==", "AAAABw=="), "copy or save it again");
+  check_refused(replaced(sound, "[2, 1, 1]", "[3, 1, 1]"), "copy or save it again");
+}
+
 TEST_CASE("damage is reported with its place", "[format]") {
   const std::string node = "/targets/0/variants/0/nodes/0";
   check_refused(edited(node + "/grid/0", "8"), "targets[0] does not match its checksum");

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <fstream>
 #include <future>
+#include <memory>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -86,6 +87,39 @@ REPRISE_TEST_BOTH("buffers of every size survive loading and saving, both ways",
               safetensors ? "was changed between" : "blobs[0].chunks[");
 }
 
+REPRISE_TEST_BOTH("a file for another architecture says where it can run", "[format]") {
+  test::require_device<TestType>();
+  Contents contents = holder<TestType>();
+  append_weight(contents, 8);
+  const std::string here = contents.program.target;
+  const std::string& there = contents.program.target = here == "sm_80" ? "sm_90" : "sm_80";
+  const Folder folder;
+  contents.write(folder.file);
+  CHECK_ERROR(test::load<TestType>(folder.file), IncompatibleDevice,
+              text("saved for ", there, ", but ", Device<TestType>(), " is ", here, "; load it on ",
+                   there));
+}
+
+#if REPRISE_WITH_CUDA
+TEST_CASE("a sound cubin for another GPU is an error that says what to do", "[format]") {
+  Contents contents = holder<cpu>();
+  append_weight(contents, 8);
+  const std::string cubin = text_of(REPRISE_TEST_SM_75_CUBIN);
+  contents.code.modules = {{std::make_shared<const Bytes>(raw(cubin).begin(), raw(cubin).end())}};
+  contents.code.kernels = {{0, "_Z8namesakePi"}};
+  contents.program.target = "sm_75";
+  REQUIRE(cubin_has_kernel(raw(cubin), contents.code.kernels[0].name));
+  REQUIRE(load(contents.document()) == contents);
+
+  test::require_device();
+  if (get_device_capability().major == 7) REPRISE_SKIP("the cubin is for this GPU");
+  contents.program.target = GpuBackend::architecture(Device<>().index());
+  const Folder folder;
+  contents.write(folder.file);
+  CHECK_ERROR(test::load<gpu<>>(folder.file), IncompatibleDevice, "save the executable again");
+}
+#endif
+
 REPRISE_TEST_BOTH("stored pointers lead to the loaded buffers", "[format]") {
   test::require_device<TestType>();
   Contents contents = holder<TestType>();
@@ -141,8 +175,8 @@ REPRISE_TEST_BOTH("an upload makes each piece once, and throws what any thread d
   std::atomic<std::size_t> made{0};
   std::size_t bad = count;
   const auto make = [&](std::size_t piece, std::span<std::byte> out) {
-    if (piece == bad) throw std::domain_error("lost");
-    std::ranges::fill(out, static_cast<std::byte>(piece));
+    std::ranges::fill(out, static_cast<std::byte>(piece == bad ? ~piece : piece));
+    if (piece == bad) throw std::domain_error("damaged");
     ++made;
   };
   const UploadTuning tuning{.max_threads = 5,
@@ -161,6 +195,7 @@ REPRISE_TEST_BOTH("an upload makes each piece once, and throws what any thread d
   CHECK_THROWS_AS(send([] { throw std::range_error("meanwhile"); }), std::range_error);
   bad = 77;
   CHECK_THROWS_AS(send({}), std::domain_error);
+  CHECK(download<TestType>(target) == expected);  // no byte of the damaged piece was sent
 }
 
 TEST_CASE("threads and staging memory grow with an upload, within bounds", "[format]") {
