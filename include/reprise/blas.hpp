@@ -15,6 +15,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <optional>
 #include <type_traits>
 
 namespace reprise {
@@ -62,17 +63,22 @@ Shape product_shape(const View<B>& a, const View<B>& b, std::size_t b_inner) {
   return a.shape.with(a.shape.rank() - 1, b.shape[1 - b_inner]);
 }
 
+/// Nothing if there are no terms to sum.
+template <class T, class Tag, class A, class B>
+std::optional<Product<T>> product_of(const Tensor<T, Tag>& out, const A& a, const B& b,
+                                     std::size_t b_inner, bool accumulate) {
+  const std::int64_t inner = b.shape()[b_inner];
+  const std::int64_t columns = b.shape()[1 - b_inner];
+  if (inner == 0 || out.size() == 0) return std::nullopt;
+  return Product<T>{out.data(), reading(a), reading(b), inner, columns, b_inner == 1, accumulate};
+}
+
 template <class T, class Tag, class A, class B>
 Tensor<T, Tag> product_into(Tensor<T, Tag> out, const A& a, const B& b, std::size_t b_inner,
                             bool accumulate) {
-  const std::int64_t inner = b.shape()[b_inner];
-  const std::int64_t columns = b.shape()[1 - b_inner];
   auto& stream = Inside::of(out).current_stream();
-  if (inner != 0 && out.size() != 0) {
-    multiply(
-        stream,
-        Product<T>{out.data(), reading(a), reading(b), inner, columns, b_inner == 1, accumulate},
-        out.size() / columns);
+  if (const auto product = product_of(out, a, b, b_inner, accumulate)) {
+    multiply(stream, *product, out.size() / product->columns);
   } else if (!accumulate) {
     Inside::of(out).fill(bytes_of(T(0)), stream);
   }
@@ -111,14 +117,10 @@ template <FloatElement T, DeviceTag Tag, detail::SameElement<T> U, DeviceTag Oth
     throw ArgumentError(detail::text("a weight of ", weight.shape(), " needs a bias of [",
                                      weight.shape()[0], "], not ", bias.shape()));
   }
-  if (const std::int64_t inner = weight.shape()[1]; inner != 0 && out.size() != 0) {
-    const detail::Product<detail::Plain<T>> product{
-        out.data(), detail::reading(input), detail::reading(weight), inner, bias.size(), true,
-        false};
-    if (detail::multiply_and_add(detail::Inside::of(out).current_stream(), product,
-                                 detail::reading(bias), out.size() / bias.size()))
-      return out;
-  }
+  const auto product = detail::product_of(out, input, weight, 1, false);
+  if (product && detail::multiply_and_add(detail::Inside::of(out).current_stream(), *product,
+                                          detail::reading(bias), out.size() / bias.size()))
+    return out;
   const detail::Tile<detail::Plain<T>> tile{out.data(), detail::reading(bias), bias.size()};
   for_each_index<Tag>(out.size(), tile, out.device().index());
   return detail::product_into(std::move(out), input, weight, 1, true);

@@ -161,6 +161,8 @@ struct Normal {
 /// and `out` of `columns`.
 template <class T>
 struct Product {
+  using Sum = std::conditional_t<std::same_as<T, double>, double, float>;
+
   T* out;
   const T* a;
   const T* b;
@@ -170,7 +172,6 @@ struct Product {
   std::int32_t accumulate;
 
   void operator()(std::int64_t i) const {
-    using Sum = std::conditional_t<std::same_as<T, double>, double, float>;
     const T* row = a + i / columns * inner;
     const T* column = b + i % columns * (b_transposed != 0 ? inner : 1);
     const std::int64_t stride = b_transposed != 0 ? 1 : columns;

@@ -106,7 +106,7 @@ class REPRISE_DETAIL_VISIBLE Cublas {
 
  private:
   template <class T>
-  using Sum = std::conditional_t<std::same_as<T, double>, double, float>;
+  using Sum = typename Product<T>::Sum;
   template <class T>
   static constexpr cublasComputeType_t precision_of =
       std::same_as<T, double> ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F;
