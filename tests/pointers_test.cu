@@ -65,6 +65,11 @@ rp::Tensor<T, Tag> mapped_copy(const rp::Tensor<T, Tag>& source, std::uint32_t l
   return result;
 }
 
+void require_low(const Floats<rp::cpu>& tensor) {
+  if (rp::detail::address_of(tensor.data()) >= rp::detail::low_addresses)
+    REPRISE_SKIP("no low address is free");
+}
+
 }  // namespace
 
 REPRISE_TEST_BOTH("an array of device pointers survives, with what it leads to", "[pointers]") {
@@ -110,7 +115,7 @@ REPRISE_TEST_BOTH("raw bytes may lead from one region of addresses to another", 
 TEST_CASE("a low address that may be two numbers needs its table declared", "[pointers]") {
   const std::uint32_t low_bits = GENERATE(256U, -512U, rp::detail::bits_as<std::uint32_t>(0.5F));
   const auto target = mapped_copy(floats<rp::cpu>({7}), low_bits);
-  if (rp::detail::address_of(target.data()) >> 42 != 0) REPRISE_SKIP("no low address is free");
+  require_low(target);
   const auto inner = table_of<rp::cpu>({target.data()});
   const auto outer = table_of<rp::cpu>({inner.data()});
   const auto function = [&] { return chase(outer, 1, 1); };
@@ -123,7 +128,7 @@ TEST_CASE("a low address that may be two numbers needs its table declared", "[po
 
 TEST_CASE("declared bytes that read as an unaligned low address are data", "[pointers]") {
   const auto target = mapped_copy(floats<rp::cpu>({7, 8}), 0x0404'0400);
-  if (rp::detail::address_of(target.data()) >> 42 != 0) REPRISE_SKIP("no low address is free");
+  require_low(target);
   const auto bytes = rp::AnyTensor<rp::cpu>(table_of<rp::cpu>({target.data() + 1})).to_bytes();
   const auto labels = rp::AnyTensor<rp::cpu>::from_bytes(bytes, rp::DType::uint8, {8});
   const auto loaded = reloaded(rp::compile<rp::cpu>([] {}, {.weights = {{"labels", labels}}}));

@@ -175,7 +175,8 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
       if (!input->scalar) [[likely]] {
         check_tensor(signature, "argument", *input, given, input->in_place, bindings_.device);
         matcher.match(*input, given.view->shape);
-        call.address_bits |= * value = address_of(given.view->data);
+        *value = address_of(given.view->data);
+        call.address_bits |= *value;
       } else if (given.view == nullptr) {
         *value = scalar_bits(signature, *input, given.value);
       } else {
