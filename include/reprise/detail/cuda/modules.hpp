@@ -55,7 +55,8 @@ struct REPRISE_DETAIL_VISIBLE Modules {
     for (const Module& module : code.modules) {
       CUmodule handle = nullptr;
       const CUresult status = driver().cuModuleLoadData(&handle, module.image->data());
-      if (status == CUDA_ERROR_NO_BINARY_FOR_GPU || status == CUDA_ERROR_INVALID_IMAGE) {
+      if (status == CUDA_ERROR_NO_BINARY_FOR_GPU || status == CUDA_ERROR_INVALID_IMAGE ||
+          status == CUDA_ERROR_INVALID_SOURCE) {
         throw IncompatibleDevice(
             "the driver refuses a cubin in the file, so it was built for another GPU or by a "
             "newer toolkit; update the driver, or save the executable again on this machine");
