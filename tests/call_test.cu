@@ -210,11 +210,12 @@ REPRISE_TEST_BOTH("queued calls each see their own tensors as they were", "[call
   // Left alone, a GPU may finish each call before the next is patched. It cannot queue them all.
   const int held = is_instrumented<TestType>() ? 0 : 20;  // compute-sanitizer makes launches wait
   Gate gate(rp::current_stream<TestType>());
+  const auto opened = rp::current_stream<TestType>().record_event();
   std::vector<Floats<TestType>> results;
   Values expected;
   for (int i = 0; i < 1000; ++i) {
     if (i == held) {
-      CHECK_FALSE(rp::current_stream<TestType>().query());
+      CHECK_FALSE(opened.query());
       gate.open();
     }
     const auto& input = inputs.at(static_cast<std::size_t>(i % 3));
