@@ -17,12 +17,17 @@
 #include <fstream>
 #include <future>
 #include <map>
-#include <optional>
+#include <memory>
+#include <numeric>
 #include <random>
 #include <span>
 #include <stdexcept>
 #include <string>
 #include <vector>
+
+#if REPRISE_WITH_CUDA
+#include "raw_load.hpp"
+#endif
 
 namespace {
 
@@ -38,6 +43,8 @@ struct Model {
   std::vector<std::size_t> weights;  ///< In bytes.
   int loads;
   std::uint32_t nodes = 1;  ///< In a chain.
+
+  [[nodiscard]] std::size_t bytes() const { return std::reduce(weights.begin(), weights.end()); }
 };
 
 /// The sizes of ResNet-18's weights in fp16: convolutions, each with five small vectors.
@@ -140,12 +147,33 @@ double milliseconds(Work work) {
       .count();
 }
 
+/// Prints the median time of `load`, which returns what it made, and the memory that it takes.
+template <class Tag, class Load>
+void print_cost(const Model& model, const fs::path& folder, Load load) {
+  decltype(load()) loaded;
+  const auto work = [&] { loaded = load(); };
+  const auto unload = [&] {
+    loaded.reset();
+    rp::current_stream<Tag>().synchronize();
+    Context<BackendOf<Tag>>::of(rp::Device<Tag>().index()).allocator().collect();
+  };
+  const double megabytes = static_cast<double>(model.bytes()) * 1e-6;
+  // A cpu executable's weights are themselves in host memory.
+  const double peak = peak_megabytes(folder, 2ms, work) - (rp::GpuTag<Tag> ? 0 : megabytes);
+  std::vector<double> times;
+  for (int i = 0; i < model.loads; ++i) {
+    unload();
+    times.push_back(milliseconds(work));
+  }
+  unload();
+  std::ranges::sort(times);
+  const double median = times[times.size() / 2];
+  std::printf(" %8.2f %8.2f %8.0f", median, megabytes / median, std::max(peak, 0.0));
+}
+
 template <class Tag>
 void measure(const Model& model, const fs::path& folder) {
   const rp::Executable<Tag> original = make_executable<Tag>(model);
-  const std::uint32_t checksum = checksum_of_weights(original);
-  double megabytes = 0;
-  for (const std::size_t bytes : model.weights) megabytes += static_cast<double>(bytes) * 1e-6;
 
   for (const bool safetensors : {false, true}) {
     if (safetensors && model.nodes > 1) break;
@@ -155,28 +183,27 @@ void measure(const Model& model, const fs::path& folder) {
     const double save_peak = peak_megabytes(folder, 20ms, [&] {
       save_ms = milliseconds([&] { original.save(path, {.safetensors = safetensors}); });
     });
+    std::printf("%7zu %7zu %7u  %-11s %8.0f %8.0f", model.bytes() / 1'000'000, model.weights.size(),
+                model.nodes, kind, save_ms, save_peak);
 
-    std::optional<rp::Executable<Tag>> loaded;
     const auto load = [&] {
-      loaded = rp::Executable<Tag>::load(path);
+      auto loaded = std::make_unique<rp::Executable<Tag>>(rp::Executable<Tag>::load(path));
       static_cast<void>(rp::as<float>((*loaded)()).to_vector());
+      return loaded;
     };
-    // A cpu executable's weights are themselves in host memory.
-    const double load_peak = peak_megabytes(folder, 2ms, load) - (rp::GpuTag<Tag> ? 0 : megabytes);
-    if (checksum_of_weights(*loaded) != checksum) throw std::runtime_error("the weights changed");
-    std::vector<double> times;
-    for (int i = 0; i < model.loads; ++i) {
-      loaded.reset();
-      rp::current_stream<Tag>().synchronize();
-      Context<BackendOf<Tag>>::of(original.device().index()).allocator().collect();
-      times.push_back(milliseconds(load));
+    print_cost<Tag>(model, folder, load);
+#if REPRISE_WITH_CUDA
+    if (rp::GpuTag<Tag> && !safetensors) {
+      // Any bytes take as long to copy, so the file's text stands in for the weights.
+      print_cost<Tag>(model, folder, [&] {
+        return std::make_unique<benchmarks::RawLoad>(path, model.bytes(), model.nodes);
+      });
     }
-    std::ranges::sort(times);
-    const double median = times[times.size() / 2];
-    std::printf("%7.0f %7zu %7u  %-11s %8.0f %8.0f %8.2f %8.2f %8.2f %8.0f\n", megabytes,
-                model.weights.size(), model.nodes, kind, save_ms, save_peak, times.front(), median,
-                megabytes / median, std::max(load_peak, 0.0));
+#endif
+    std::puts("");
     std::fflush(stdout);
+    if (checksum_of_weights(*load()) != checksum_of_weights(original))
+      throw std::runtime_error("the weights changed");
   }
 }
 
@@ -184,12 +211,13 @@ template <class Tag>
 void measure_all(const fs::path& folder) {
   std::printf("%s, %zu processors. A load includes its first result.\n",
               rp::get_device_name<Tag>().c_str(), usable_processors());
-  std::puts(
-      "     MB buffers   nodes  weights in   save ms  save MB  best ms   median     GB/s  load MB");
+  std::printf(
+      "     MB buffers   nodes  weights in   save ms  save MB  load ms     GB/s  load MB%s\n",
+      rp::GpuTag<Tag> ? "   raw ms     GB/s   raw MB" : "");
   measure<Tag>(small_model(), folder);
   const std::size_t count = rp::GpuTag<Tag> ? 60 : 15;
   measure<Tag>({"large", std::vector(count, largest_weight), 5}, folder);
-  for (const std::uint32_t nodes : {1000U, 10'000U, 100'000U})
+  for (const std::uint32_t nodes : {1000U, 2000U, 5000U, 10'000U, 100'000U})
     measure<Tag>({"chain", {16}, nodes < 100'000 ? 5 : 1, nodes}, folder);
 }
 

@@ -1,0 +1,63 @@
+#pragma once
+
+// What hand-written code does in place of a load. It parses nothing and checks nothing.
+
+#include <reprise/detail/cuda/check.hpp>
+#include <reprise/detail/format/mapped_file.hpp>
+#include <reprise/stream.hpp>
+#include <reprise/tensor.hpp>
+
+#include <cuda_runtime_api.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <type_traits>
+
+namespace benchmarks {
+
+/// Uploads the first `bytes` of a file, builds a chain of `nodes` copies, and gets its result.
+class RawLoad {
+ public:
+  RawLoad(const std::filesystem::path& path, std::size_t bytes, std::uint32_t nodes) {
+    using reprise::detail::cuda::check;
+    cudaStream_t stream = reprise::current_stream().native_handle();
+    std::array<std::byte, 16> result{};
+
+    memory_ = reprise::empty<std::uint8_t>({bytes + result.size()});
+    std::uint8_t* const memory = memory_.data();
+    std::uint8_t* const output = memory + bytes;
+    const reprise::detail::file_format::MappedFile file(path);
+    check(cudaMemcpyAsync(memory, file.bytes().data(), bytes, cudaMemcpyDefault, stream), "upload");
+
+    cudaGraph_t graph = nullptr;
+    check(cudaGraphCreate(&graph, 0), "create");
+    graph_.reset(graph);
+    cudaGraphNode_t last = nullptr;
+    for (std::uint32_t i = 0; i < nodes; ++i) {
+      cudaGraphNode_t before = last;
+      check(cudaGraphAddMemcpyNode1D(&last, graph, &before, i == 0 ? 0 : 1, output, memory,
+                                     result.size(), cudaMemcpyDeviceToDevice),
+            "add a node");
+    }
+    cudaGraphExec_t exec = nullptr;
+    check(cudaGraphInstantiate(&exec, graph), "instantiate");
+    exec_.reset(exec);
+
+    check(cudaGraphLaunch(exec, stream), "launch");
+    check(cudaMemcpyAsync(result.data(), output, result.size(), cudaMemcpyDefault, stream), "read");
+    check(cudaStreamSynchronize(stream), "wait");
+  }
+
+ private:
+  template <class Handle>
+  using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, cudaError_t (*)(Handle)>;
+
+  reprise::Tensor<std::uint8_t> memory_;  ///< From the cache that a load uses too.
+  Owned<cudaGraph_t> graph_{nullptr, cudaGraphDestroy};
+  Owned<cudaGraphExec_t> exec_{nullptr, cudaGraphExecDestroy};
+};
+
+}  // namespace benchmarks
