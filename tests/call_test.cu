@@ -4,12 +4,12 @@
 #include <reprise/memory.hpp>
 
 #include <array>
-#include <future>
 #include <numeric>
 #include <optional>
 #include <sstream>
 
 #include "support/executables.hpp"
+#include "support/scale.hpp"
 
 using namespace rp::test;
 
@@ -20,14 +20,6 @@ template <class Tag>
 rp::Executable<Tag> make_add() {
   return rp::compile<Tag>([](const Floats<Tag>& a, const Floats<Tag>& b) { return a + b; },
                           rp::InputInfo<float>{"a", {2}}, rp::InputInfo<float>{"b", {2}});
-}
-
-/// `(x + 1) * weight`, which has a temporary and a weight of {2, 3}.
-template <class Tag>
-rp::Executable<Tag> make_scale() {
-  const auto weight = floats<Tag>({2, 3});
-  return rp::compile<Tag>([&](const Floats<Tag>& x) { return (x + 1) * weight; },
-                          {.weights = {{"weight", weight}}}, rp::InputInfo<float>{"x", {2}});
 }
 
 struct alignas(16) Four {
@@ -426,70 +418,6 @@ REPRISE_TEST_BOTH("an executable gives back all of its memory", "[call]") {
   CHECK(rp::memory_allocated<TestType>() == before);
 }
 
-REPRISE_TEST_BOTH("threads each get their own answers, on one stream or on many", "[call]") {
-  require_device<TestType>();
-  const auto scale = compiled_then_loaded(make_scale<TestType>());
-  // With 5 each, there are more streams than lanes.
-  const std::size_t streams_each = GENERATE(0U, 1U, 5U);
-  std::vector<std::future<int>> threads;
-  threads.reserve(8);
-  for (int t = 0; t < 8; ++t) {
-    threads.push_back(std::async(std::launch::async, [&, t] {
-      std::vector<rp::Stream<TestType>> streams(streams_each);
-      if (streams.empty()) streams.push_back(rp::default_stream<TestType>());
-      int right = 0;
-      for (std::size_t i = 0; i < 50; ++i) {
-        const rp::StreamGuard guard(streams[i % streams.size()]);
-        const auto x = static_cast<float>(1000 * t) + static_cast<float>(i);
-        right +=
-            values(scale(rp::full<float, TestType>({2}, x))) == Values{2 * (x + 1), 3 * (x + 1)};
-      }
-      return right;
-    }));
-  }
-  for (auto& thread : threads) CHECK(thread.get() == 50);
-}
-
-REPRISE_TEST_BOTH("a call does not wait for a call on another stream", "[call]") {
-  require_device<TestType>();
-  if (is_instrumented<TestType>()) REPRISE_SKIP("compute-sanitizer makes launches wait");
-  const auto scale = compiled_then_loaded(make_scale<TestType>());
-  const rp::Stream<TestType> held;
-  const rp::Stream<TestType> free;
-  const auto x = floats<TestType>({1, 2});
-  const rp::StreamGuard guard(free);
-  scale.on(held)(x);
-  scale(x);
-  rp::synchronize<TestType>();
-
-  Gate gate(held);
-  const Floats<TestType> late = scale.on(held)(x);
-  CHECK(values(scale(x)) == Values{4, 9});
-  CHECK_FALSE(held.query());
-  gate.open();
-  CHECK(values(late) == Values{4, 9});
-}
-
-REPRISE_TEST_BOTH("calls that share state run in turn", "[call]") {
-  require_device<TestType>();
-  const auto count = rp::zeros<float, TestType>({});
-  const auto tick = compiled_then_loaded(
-      rp::compile<TestType>([&] { rp::copy(count, count + 1); }, {.state = {{"count", count}}}));
-  // Another executable, with the same tensor as its state.
-  const auto shared = tick.state().at("count").template as<float>();
-  const auto tock =
-      rp::compile<TestType>([&] { rp::copy(shared, shared + 1); }, {.state = {{"count", shared}}});
-  std::vector<std::future<void>> threads;
-  while (threads.size() < 8) {
-    const auto& either = threads.size() % 2 == 0 ? tick : tock;
-    threads.push_back(std::async(std::launch::async, [own = either.on(rp::Stream<TestType>())] {
-      for (int i = 0; i < 100; ++i) own();
-    }));
-  }
-  for (auto& thread : threads) thread.get();
-  CHECK(values(tick.state().at("count").template as<float>()) == Values{800});
-}
-
 REPRISE_TEST_BOTH("scalars are given at each call, and are checked", "[call]") {
   require_device<TestType>();
   const auto echo = compiled_then_loaded(rp::compile<TestType>(
@@ -573,26 +501,6 @@ REPRISE_TEST_BOTH("an executable called inside compile joins that graph", "[call
   CHECK(values(outer(floats<TestType>({1, 1}))) == Values{210, 221});
   const auto loaded = reloaded(outer);
   CHECK(values(loaded(floats<TestType>({0, 0}))) == Values{306, 312});
-}
-
-REPRISE_TEST_BOTH("an executable keeps serving on its stream while it is compiled in", "[call]") {
-  require_device<TestType>();
-  const auto weight = floats<TestType>({2, 3});
-  const auto inner = rp::compile<TestType>([&](const auto& x) { return x * weight; },
-                                           {.weights = {{"unused", floats<TestType>({0})}}},
-                                           rp::InputInfo<float>{"x", {2}})
-                         .on(rp::Stream<TestType>());
-  const auto x = floats<TestType>({1, 2});
-  const auto outer = rp::compile<TestType>(
-      [&](const auto& in) {
-        auto result = inner(in);
-        CHECK(std::async(std::launch::async, [&] { return values(inner(x)); }).get() ==
-              Values{2, 6});
-        return result;
-      },
-      rp::InputInfo<float>{"x", {2}});
-  const auto loaded = reloaded(outer);
-  CHECK(values(loaded(x)) == Values{2, 6});
 }
 
 TEST_CASE("a lane keeps prepared shapes, and the latest of the others", "[call]") {

@@ -219,6 +219,8 @@ REPRISE_TEST_BOTH("a seed repeats its numbers, whatever the shapes and streams",
   rp::manual_seed<TestType>(7);
   CHECK(draw({30, 100}) == first);
   CHECK(draw({2, 3}) == second);
+  rp::manual_seed_all<TestType>(7);
+  CHECK(draw({6}) == first);
   rp::manual_seed<TestType>(7 + (1ULL << 32));
   CHECK(draw({6}) != first);
 }

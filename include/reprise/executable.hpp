@@ -237,7 +237,8 @@ class Executable {
       throw ArgumentError(detail::text("weight '", name, "' is ", target.type(), ", but was given ",
                                        source.type()));
     }
-    inside_.engine->between_calls([&] { target.copy_from(source, stream_state()); });
+    inside_.engine->between_calls([&] { target.copy_from(source, stream_state()); },
+                                  target.storage.get());
   }
 
   /// Prints "Executable(a: float32[n], b: float32[n]) -> float32[n]".

@@ -28,7 +28,7 @@ class EagerScope final : Scope<B> {
   }
 
   void use(Storage<B>& storage, DType /*dtype*/, StreamState<B>& stream, Access access) override {
-    if (!only_reads(access) && !own_.contains(&storage)) fixed_.before_write(storage);
+    if (!only_reads(access) && !own_.contains(&storage)) fixed_.before_write(storage, access);
     storage.order(stream, access);
   }
 

@@ -60,7 +60,8 @@ class FixedMemory {
   }
 
   /// An eager run is about to write to a tensor from outside, which may turn out to be a mistake.
-  void before_write(Storage<B>& storage) {
+  void before_write(Storage<B>& storage, Access access) {
+    if (access == Access::update) ledger_.claim_state(StorageRef<B>::share(storage));
     if (!is_memory(storage)) return;
     for (const Range& gap : undescribed(storage.range()))
       ledger_.remember(part(StorageRef<B>::share(storage), gap));
@@ -204,9 +205,9 @@ class FixedMemory {
     // CUDA does not say whether each variable of a module is an allocation of its own.
     const Range variable = ours ? Range{} : B::Graphs::variable_at(bindings_.kernels, address);
     for (const Range& gap : undescribed(variable.bytes != 0 ? variable : storage->range())) {
-      Entry& entry = ledger_.add("", ours ? role : Role::state, part(storage, gap));
       // Stale padding may point at another thread's tensor too.
-      entry.restorable = !(ours && sees_uses_);
+      const bool restorable = !(ours && sees_uses_);
+      Entry& entry = ledger_.add("", ours ? role : Role::state, part(storage, gap), restorable);
       entry.compared = !ours && sees_uses_;
     }
   }

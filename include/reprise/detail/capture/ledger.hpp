@@ -1,5 +1,6 @@
 #pragma once
 
+#include <reprise/detail/capture/claims.hpp>
 #include <reprise/detail/capture/contents.hpp>
 #include <reprise/detail/capture/request.hpp>
 #include <reprise/detail/core/text.hpp>
@@ -52,10 +53,12 @@ class Ledger {
     return all;
   }
 
-  Entry& add(const std::string& name, Role role, View<B> view) {
+  Entry& add(const std::string& name, Role role, View<B> view, bool restorable = true) {
     require_on_device(view, bindings_.device, "a tensor that the function uses");
-    entries_.push_back(
-        {{name, role, view.dtype, view.shape, address_of(view.data)}, first_contents(view)});
+    if (restorable) claims_.add(view.storage, role != Role::weight);
+    entries_.push_back({{name, role, view.dtype, view.shape, address_of(view.data)},
+                        first_contents(view),
+                        restorable});
     if (const MemoryKind kind = view.storage->kind(); kind != MemoryKind::device) {
       bindings_.refuse_saving(
           text(label(entries_.back().buffer), " lies in ", host_memory_name(kind)));
@@ -84,9 +87,13 @@ class Ledger {
   /// Keeps the contents of memory that is about to be written, and may become a buffer.
   void remember(View<B> view) {
     if (std::ranges::count(early_, view.range(), &Early::range) != 0) return;
+    claims_.add(view.storage, false);
     Bytes initial = contents_of(view, stream_);
     early_.push_back({std::move(view), std::move(initial)});
   }
+
+  /// Comes before an executable that the function calls writes to its state.
+  void claim_state(const StorageRef<B>& storage) { claims_.add(storage, true); }
 
   /// Adds what each state holds now.
   void report_state(std::vector<Result>& results) const {
@@ -114,8 +121,8 @@ class Ledger {
     restore(Role::state);
     restore(Role::scratch);
     for (const Early& early : early_) {
-      // With no other holder, it was a passing borrow whose memory may be gone.
-      if (early.view.storage->references() > 1) put_back(early.view, early.initial);
+      // With no holder but this and its claim, it was a passing borrow whose memory may be gone.
+      if (early.view.storage->references() > 2) put_back(early.view, early.initial);
     }
   }
 
@@ -161,6 +168,7 @@ class Ledger {
 
   Bindings<B>& bindings_;
   StreamState<B>& stream_;
+  Claims<B> claims_;
   std::vector<Entry> entries_;
   std::vector<Early> early_;
 };

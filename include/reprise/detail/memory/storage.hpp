@@ -1,11 +1,11 @@
 #pragma once
 
 #include <reprise/detail/core/backend.hpp>
-#include <reprise/detail/core/light_mutex.hpp>
 #include <reprise/detail/memory/block_pool.hpp>
 #include <reprise/detail/memory/scope.hpp>
 #include <reprise/detail/memory/stream_state.hpp>
 #include <reprise/detail/memory/streams.hpp>
+#include <reprise/detail/memory/turn.hpp>
 
 #include <algorithm>
 #include <atomic>
@@ -80,8 +80,7 @@ class Storage {
       add_user(stream, access);
   }
 
-  /// Held from ordering until launch by each executable whose state this is.
-  [[nodiscard]] LightMutex& turn() noexcept { return turn_; }
+  [[nodiscard]] Turn& turn() noexcept { return turn_; }
 
   /// Makes the host wait for every stream that has used this memory.
   void wait() {
@@ -112,7 +111,7 @@ class Storage {
   int device_;
   MemoryKind kind_;
   std::shared_ptr<const void> owner_;
-  LightMutex turn_;
+  Turn turn_;
   std::mutex mutex_;
   Users<B> users_;
 };

@@ -9,11 +9,11 @@
 #include <reprise/detail/program/validate.hpp>
 #include <reprise/detail/runtime/arguments.hpp>
 #include <reprise/detail/runtime/lanes.hpp>
-#include <reprise/detail/runtime/mutex_set.hpp>
 #include <reprise/detail/runtime/names.hpp>
 #include <reprise/detail/runtime/profiled.hpp>
 #include <reprise/detail/runtime/shape_matcher.hpp>
 #include <reprise/detail/runtime/staging.hpp>
+#include <reprise/detail/runtime/turns.hpp>
 
 #include <algorithm>
 #include <cstdint>
@@ -47,11 +47,9 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
                        buffer.pointers.empty() ? buffer.dtype : DType::uint64});
     }
     uses_.insert(uses_.end(), bindings_.held.begin(), bindings_.held.end());
-    std::vector<LightMutex*> turns;
     for (const Held<B>& use : uses_) {
-      if (!only_reads(use.access)) turns.push_back(&use.storage->turn());
+      if (!only_reads(use.access)) turns_.add(use.storage->turn());
     }
-    turns_ = MutexSet(std::move(turns));
     reads_in_place_ = std::ranges::none_of(program_.signature.inputs, &Parameter::in_place);
     prepare(opt_shape(program_.signature), current_stream());
   }
@@ -89,9 +87,12 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
     Instance<B>& instance = lane.instance(shape, [&] { return instantiate(shape); });
     const Address scratch = lane.scratch(program_.scratch_bytes, stream);
     const auto launch = [&](const CallValues& now) { instance.launch(now, stream.handle()); };
+    if (watched) [[unlikely]]  // `compile` claims the state, so it needs no turn
+      return queue(call, instance, scratch, stream, launch);
+
     // Calls that share state are ordered on the device as they are ordered here.
     const std::scoped_lock in_turn(turns_);
-    if (watched || !is_plain(call)) [[unlikely]]
+    if (!is_plain(call)) [[unlikely]]
       return queue(call, instance, scratch, stream, launch);
 
     for (std::size_t i = 0; i < outputs.size(); ++i) {
@@ -136,11 +137,14 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
     instance.prepare(values, stream.handle());
   }
 
-  /// Runs `work` while no call is being queued, so that each call sees all of it or none.
+  /// Runs `work` while no call is being queued, so that each call sees all of it or none. Besides
+  /// the state, it may change `weight`.
   template <class Work>
-  void between_calls(Work work) {
+  void between_calls(Work work, Storage<B>* weight = nullptr) {
+    Turns turns = turns_;
+    if (weight != nullptr) turns.add(weight->turn());
     lanes_.between_calls([&] {
-      const std::scoped_lock in_turn(turns_);
+      const std::scoped_lock in_turn(turns);
       work();
     });
   }
@@ -285,7 +289,7 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
   const Names& output_names_;
   std::vector<Held<B>> uses_;    // what every call touches
   bool reads_in_place_ = false;  // inputs are only read
-  MutexSet turns_;
+  Turns turns_;
   Lanes<B> lanes_;  // last, so that instances go before the code that they run
 };
 

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <reprise/detail/memory/turn.hpp>
+#include <reprise/error.hpp>
+
+#include <algorithm>
+#include <functional>
+#include <vector>
+
+namespace reprise::detail {
+
+/// Locks several turns as one. All sets lock in one order, so sets that overlap cannot deadlock.
+class Turns {
+ public:
+  void add(Turn& turn) {
+    const auto place = std::ranges::lower_bound(turns_, &turn, std::less<>());
+    if (place == turns_.end() || *place != &turn) turns_.insert(place, &turn);
+  }
+
+  /// Throws `CaptureError`, and holds nothing, if one of them is claimed.
+  [[gnu::always_inline]] void lock() {
+    bool claimed = false;
+    for (Turn* turn : turns_) {
+      turn->mutex.lock();
+      claimed |= turn->claims != 0;
+    }
+    if (claimed) [[unlikely]]
+      refuse();
+  }
+
+  void unlock() noexcept {
+    for (Turn* turn : turns_) turn->mutex.unlock();
+  }
+
+ private:
+  [[noreturn, gnu::cold, gnu::noinline]] void refuse() {
+    unlock();
+    throw CaptureError(
+        "a compile or adopt in progress uses this executable's state or weights, and would undo a "
+        "change made now; try again once it has returned");
+  }
+
+  std::vector<Turn*> turns_;
+};
+
+}  // namespace reprise::detail
