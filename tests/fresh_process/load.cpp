@@ -15,6 +15,9 @@ void require(bool holds, const std::string& what) {
   if (!holds) throw std::runtime_error("failed: " + what);
 }
 
+/// Under compute-sanitizer, calls are slow and the process grows with the tool's records.
+bool instrumented() { return environment_sets("REPRISE_TEST_NO_RECORDER"); }
+
 /// The bytes that the process holds on the host and on the GPU.
 struct Footprint {
   double host = 0;
@@ -116,7 +119,7 @@ struct Loader {
               "the sum at n = " + std::to_string(n));
     }
     std::cout << "right at " << sizes.size() << " sizes\n";
-    if constexpr (rp::GpuTag<Tag>) {
+    if (rp::GpuTag<Tag> && !instrumented()) {
       const auto walk = [&](std::int64_t first, std::int64_t last) {
         for (std::int64_t n = first; n <= last; ++n) executable(a.slice(0, n), b.slice(0, n));
         rp::synchronize<Tag>();
@@ -154,14 +157,15 @@ struct Loader {
       }
       for (auto& thread : threads) thread.get();
     };
-    constexpr auto calls = static_cast<std::int32_t>(sized<Tag>(125'000, 500));
+    const bool in_full = rp::GpuTag<Tag> && !instrumented();
+    const std::int32_t calls = in_full ? 125'000 : 500;
     round(calls / 10);
     const std::size_t reserved = rp::memory_reserved<Tag>();
-    [[maybe_unused]] const Footprint settled = rp::GpuTag<Tag> ? Footprint::now() : Footprint{};
+    const Footprint settled = in_full ? Footprint::now() : Footprint{};
     round(calls);
     std::cout << 8 * calls << " calls from 8 threads were right\n";
     require(rp::memory_reserved<Tag>() == reserved, "the allocator does not grow");
-    if constexpr (rp::GpuTag<Tag>) settled.require_no_growth();
+    if (in_full) settled.require_no_growth();
   }
 };
 

@@ -23,6 +23,11 @@ namespace fresh {
 
 using Bytes = std::vector<std::byte>;
 
+inline bool environment_sets(const char* name) {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): no test sets any
+  return value != nullptr && std::string(value) == "1";
+}
+
 /// The full size on a GPU; on `cpu`, one that a plain loop gets through.
 template <class Tag>
 constexpr std::int64_t sized(std::int64_t gpu, std::int64_t cpu) {
@@ -202,8 +207,7 @@ int main(int argc, char** argv) try {
     Program<rp::gpu<>>{argv[3]}.run(argv[2]);
   } else {
     std::cerr << "no GPU\n";
-    const char* required = std::getenv("REPRISE_REQUIRE_GPU");  // NOLINT(concurrency-mt-unsafe)
-    return required != nullptr && std::string(required) == "1" ? 1 : 77;
+    return environment_sets("REPRISE_REQUIRE_GPU") ? 1 : 77;
   }
   return 0;
 } catch (const std::exception& error) {
