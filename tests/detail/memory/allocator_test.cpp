@@ -313,12 +313,17 @@ TEST_CASE("inside compile, a borrow remembers no stream and no event is waited f
 
 TEST_CASE("100,000 random sizes reserve at most 1.2 times what they use", "[allocator]") {
   Fake::upstream = {};
-  CHECK(reserved_over_allocated<Fake>(1) <= 1.2);
+  const auto seed = GENERATE(1U, 66U, 82U);  // the last two are hard on best fit
+  CAPTURE(seed);
+  CHECK(reserved_over_allocated<Fake>(seed) <= 1.2);
 }
 
 TEST_CASE("100,000 random sizes reserve at most 1.2 times what they use on a GPU", "[allocator]") {
   rp::test::require_device();
   if (rp::get_device_properties().total_memory < 12'000 * mebibyte) REPRISE_SKIP("under 12 GB");
   rp::empty_cache();
-  CHECK(reserved_over_allocated<GpuBackend>(1) <= 1.2);
+  const double ratio = reserved_over_allocated<GpuBackend>(1);
+  CHECK(ratio <= 1.2);
+  Fake::upstream = {};
+  CHECK(ratio == reserved_over_allocated<Fake>(1));  // wherever the driver puts the segments
 }

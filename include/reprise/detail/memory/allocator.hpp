@@ -232,6 +232,9 @@ class Allocator {
 
   /// Tries the cheapest source first.
   BlockPool<>::Block* find_block(std::size_t size, Stream& stream) {
+    // Best fit must see the big holes, or it cuts up better ones. Such tensors gain little by being
+    // spares, since writing one takes far longer than finding its block.
+    if (size > largest_small) stream.spares().clear(breaking_up(), 4 * mebibyte);
     if (auto* block = take(size, stream.id())) return block;
     break_up_spares(stream);
     if (auto* block = take(size, stream.id())) return block;

@@ -23,6 +23,7 @@ class BlockPool {
     Range range;
     std::uint64_t owner = 0;
     bool small = false;
+    std::uint64_t number = 0;  ///< Set by the pool.
   };
 
   struct Block {
@@ -34,16 +35,18 @@ class BlockPool {
 
   void add_segment(const Segment& segment) {
     Segment& added = segments_.emplace(segment.range.base, segment).first->second;
+    added.number = segments_added_++;
     list(blocks_.emplace(segment.range.base, Block{segment.range, &added}).first->second);
   }
 
-  /// The smallest free block that fits, cut to size; null if there is none.
+  /// The smallest free block that fits, cut to size; null if there is none. The older segment wins
+  /// a tie, so that the choice does not depend on where the driver put them.
   Block* take(std::uint64_t owner, bool small, std::uint64_t bytes) {
-    const auto best = free_.lower_bound({owner, small, bytes, 0});
+    const auto best = free_.lower_bound({owner, small, bytes, 0, 0});
     if (best == free_.end() || std::get<0>(*best) != owner || std::get<1>(*best) != small) {
       return nullptr;
     }
-    Block& block = blocks_.at(std::get<3>(*best));
+    Block& block = blocks_.at(std::get<4>(*best));
     if (block.range.bytes > bytes) {
       const Range rest{block.range.base + bytes, block.range.bytes - bytes};
       list(blocks_.emplace(rest.base, Block{rest, block.segment}).first->second);
@@ -80,7 +83,7 @@ class BlockPool {
     for (auto& [base, segment] : segments_) {
       if (segment.owner == from) segment.owner = to;
     }
-    auto entry = free_.lower_bound({from, false, 0, 0});
+    auto entry = free_.lower_bound({from, false, 0, 0, 0});
     while (entry != free_.end() && std::get<0>(*entry) == from) {
       auto node = free_.extract(entry++);
       std::get<0>(node.value()) = to;
@@ -118,16 +121,18 @@ class BlockPool {
   }
 
  private:
-  using Key = std::tuple<std::uint64_t, bool, std::uint64_t, Address>;
+  using Key = std::tuple<std::uint64_t, bool, std::uint64_t, std::uint64_t, Address>;
 
   static Key key(const Block& block) {
-    return {block.segment->owner, block.segment->small, block.range.bytes, block.range.base};
+    const Segment& segment = *block.segment;
+    return {segment.owner, segment.small, block.range.bytes, segment.number, block.range.base};
   }
   void list(const Block& block) { free_.insert(key(block)); }
 
   std::map<Address, Segment> segments_;
   std::map<Address, Block> blocks_;
   std::set<Key> free_;
+  std::uint64_t segments_added_ = 0;
 };
 
 }  // namespace reprise::detail

@@ -29,9 +29,12 @@ class Spares {
     item->next_spare_ = std::exchange(stack.top, item);
   }
 
+  /// Gives `evict` the items of more than `above` bytes.
   template <class Evict>
-  void clear(Evict evict) {
-    for (Stack& stack : stacks_) empty(stack, evict);
+  void clear(Evict evict, std::uint64_t above = 0) {
+    for (Stack& stack : stacks_) {
+      if (stack.size > above) empty(stack, evict);
+    }
   }
 
  private:
