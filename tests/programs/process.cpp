@@ -164,11 +164,14 @@ void every_gpu_call_says_that_the_driver_is_missing() {
 }
 
 void fifty_runs_with_globals_exit_in_silence(const char* tag) {
-  for (int batch = 0; batch < 5; ++batch) {
+  // compute-sanitizer takes seconds over each.
+  const bool instrumented = environment("REPRISE_TEST_NO_RECORDER") == "1";
+  const std::size_t at_once = instrumented ? 1 : 10;
+  for (int batch = 0; batch < (instrumented ? 2 : 5); ++batch) {
     setenv(early_tag, batch % 2 == 0 ? "" : tag, 1);
     std::vector<Child> children;
-    children.reserve(10);
-    for (int i = 0; i < 10; ++i) children.emplace_back("leave_globals", tag);
+    children.reserve(at_once);
+    while (children.size() < at_once) children.emplace_back("leave_globals", tag);
     for (const Child& child : children) child.expect_silent_success();
   }
 }
