@@ -150,6 +150,22 @@ REPRISE_TEST_BOTH("a change that a compile would undo is refused until it return
   CHECK(values(scale(x)) == Values{18, 27});
 }
 
+REPRISE_TEST_BOTH("what waits for calls to end is refused inside a compiled function", "[call]") {
+  require_device<TestType>();
+  auto count = floats<TestType>({0});
+  const auto tick = rp::compile<TestType>([&] { count += 1; }, {.state = {{"count", count}}});
+  const auto scale = make_scale<TestType>();
+  const auto x = floats<TestType>({1, 2});
+  CHECK_ERROR(rp::compile<TestType>([&] { tick.verify(); }), rp::CaptureError, "before or after");
+  CHECK_ERROR(rp::compile<TestType>([&] { save(tick, TemporaryFile().path()); }), rp::CaptureError,
+              "before or after");
+  CHECK_ERROR(rp::compile<TestType>([&] { scale.set_weight("weight", x); }), rp::CaptureError,
+              "before or after");
+  tick();
+  CHECK(values(count) == Values{1});
+  CHECK(values(scale(x)) == Values{4, 9});
+}
+
 REPRISE_TEST_BOTH("no call is lost while another thread compiles with its state", "[call]") {
   require_device<TestType>();
   auto count = floats<TestType>({0});

@@ -140,7 +140,7 @@ concept Compilable = std::invocable<Function&, Tensor<typename Infos::value_type
 /// The function runs many times here and never after, so host values in it are frozen. Some runs
 /// are real, and a replay at other addresses must repeat their result; if not, this throws
 /// `CaptureError`. It waits for the device, and leaves state and the generator as they were.
-/// Until it returns, other executables refuse to change the state and weights that it uses.
+/// Until it returns, nothing else may write to the state and weights that it uses.
 template <DeviceTag Tag = gpu<>, class Function, InputDeclaration... Infos>
   requires Compilable<Function, Tag, Infos...>
 [[nodiscard]] Executable<Tag> compile(Function&& function, const CompileOptions<Tag>& options,

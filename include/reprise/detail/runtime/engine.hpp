@@ -141,6 +141,11 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
   /// the state, it may change `weight`.
   template <class Work>
   void between_calls(Work work, Storage<B>* weight = nullptr) {
+    if (Scope<B>::current() != nullptr) {
+      throw CaptureError(
+          "save, verify or set_weight was called inside a function that is being compiled, where "
+          "no later call would repeat it; call it before or after compile");
+    }
     Turns turns = turns_;
     if (weight != nullptr) turns.add(weight->turn());
     lanes_.between_calls([&] {

@@ -36,7 +36,7 @@ class Turns {
   [[noreturn, gnu::cold, gnu::noinline]] void refuse() {
     unlock();
     throw CaptureError(
-        "a compile or adopt in progress uses this executable's state or weights, and would undo a "
+        "a compile or adopt in progress uses this executable's state or weights, and could undo a "
         "change made now; try again once it has returned");
   }
 
