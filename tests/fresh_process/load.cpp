@@ -16,7 +16,7 @@ void require(bool holds, const std::string& what) {
 }
 
 /// Under compute-sanitizer, calls are slow and the process grows with the tool's records.
-bool instrumented() { return environment_sets("REPRISE_TEST_NO_RECORDER"); }
+bool instrumented() { return rp::test::environment_sets("REPRISE_TEST_NO_RECORDER"); }
 
 /// The bytes that the process holds on the host and on the GPU.
 struct Footprint {

@@ -8,7 +8,6 @@
 
 #include <cmath>
 #include <cstdint>
-#include <cstdlib>
 #include <exception>
 #include <filesystem>
 #include <fstream>
@@ -17,16 +16,13 @@
 #include <string>
 #include <vector>
 
+#include "support/environment.hpp"
+
 namespace rp = reprise;
 
 namespace fresh {
 
 using Bytes = std::vector<std::byte>;
-
-inline bool environment_sets(const char* name) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): no test sets any
-  return value != nullptr && std::string(value) == "1";
-}
 
 /// The full size on a GPU; on `cpu`, one that a plain loop gets through.
 template <class Tag>
@@ -207,7 +203,7 @@ int main(int argc, char** argv) try {
     Program<rp::gpu<>>{argv[3]}.run(argv[2]);
   } else {
     std::cerr << "no GPU\n";
-    return environment_sets("REPRISE_REQUIRE_GPU") ? 1 : 77;
+    return rp::test::environment_sets("REPRISE_REQUIRE_GPU") ? 1 : 77;
   }
   return 0;
 } catch (const std::exception& error) {

@@ -11,6 +11,8 @@
 #include <string>
 #include <string_view>
 
+#include "support/environment.hpp"
+
 namespace rp = reprise;
 
 #define EXPECT(...) ::reprise::test::expect((__VA_ARGS__), #__VA_ARGS__, __LINE__)
@@ -19,11 +21,6 @@ namespace reprise::test {
 
 inline void expect(bool holds, std::string_view what, int line) {
   if (!holds) throw std::logic_error(detail::text("line ", line, ": expected ", what));
-}
-
-inline std::string_view environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
 }
 
 /// The message of the `Kind` that `work` throws.
@@ -57,7 +54,7 @@ int status_of(Check check) {
 template <class Check>
 int status_on(std::string_view name, Check check) {
   if (name == "cpu") return status_of([&] { check(cpu{}); });
-  if (name == "gpu" && !is_available() && environment("REPRISE_REQUIRE_GPU") != "1") {
+  if (name == "gpu" && !is_available() && !environment_sets("REPRISE_REQUIRE_GPU")) {
     std::cout << "skipped: no GPU\n";
     return 77;
   }

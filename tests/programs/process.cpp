@@ -165,7 +165,7 @@ void every_gpu_call_says_that_the_driver_is_missing() {
 
 void fifty_runs_with_globals_exit_in_silence(const char* tag) {
   // compute-sanitizer takes seconds over each.
-  const bool instrumented = environment("REPRISE_TEST_NO_RECORDER") == "1";
+  const bool instrumented = environment_sets("REPRISE_TEST_NO_RECORDER");
   const std::size_t at_once = instrumented ? 1 : 10;
   for (int batch = 0; batch < (instrumented ? 2 : 5); ++batch) {
     setenv(early_tag, batch % 2 == 0 ? "" : tag, 1);

@@ -9,13 +9,12 @@
 
 #include <chrono>
 #include <cstdint>
-#include <cstdlib>
 #include <future>
 #include <memory>
-#include <string_view>
 #include <vector>
 
 #include "support/catch.hpp"
+#include "support/environment.hpp"
 
 namespace rp = reprise;
 
@@ -27,11 +26,6 @@ namespace rp = reprise;
   CHECK_THROWS_MATCHES(expression, Kind, MessageMatches(ContainsSubstring(part)))
 
 namespace reprise::test {
-
-inline bool environment_sets(const char* name) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): no test sets any
-  return value != nullptr && std::string_view(value) == "1";
-}
 
 /// Skips the case if the tag has no device, or fails it under REPRISE_REQUIRE_GPU=1.
 template <DeviceTag Tag = gpu<>>

@@ -8,7 +8,6 @@
 #include <iostream>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <utility>
 
 // Catch2 2 compiles its runner into the one file that asks for it.
@@ -18,6 +17,7 @@
 #endif
 
 #include "support/catch.hpp"
+#include "support/environment.hpp"
 
 #if REPRISE_CATCH_VERSION == 3
 #include <catch2/catch_session.hpp>
@@ -86,12 +86,6 @@ CATCH_REGISTER_REPORTER("console-without-totals", ConsoleWithoutTotals)
 
 CATCH_REGISTER_LISTENER(Counter)
 
-// CUPTI takes one subscriber, so a run under compute-sanitizer or Nsight must do without.
-bool recorder_wanted() {
-  const char* opt_out = std::getenv("REPRISE_TEST_NO_RECORDER");
-  return opt_out == nullptr || std::string_view(opt_out) != "1";
-}
-
 }  // namespace
 
 #if REPRISE_CATCH_VERSION == 2
@@ -104,7 +98,8 @@ void reprise::test::skip(const std::string& reason) {
 
 int main(int argc, char** argv) {
   std::optional<reprise::Recorder> recorder;
-  if (recorder_wanted()) recorder.emplace();
+  // CUPTI takes one subscriber, so a run under compute-sanitizer or Nsight must do without.
+  if (!reprise::test::environment_sets("REPRISE_TEST_NO_RECORDER")) recorder.emplace();
 
   const int status = Catch::Session().run(argc, argv);
   if (!tally) return status;
