@@ -174,6 +174,7 @@ void print_cost(const Model& model, const fs::path& folder, Load load) {
 template <class Tag>
 void measure(const Model& model, const fs::path& folder) {
   const rp::Executable<Tag> original = make_executable<Tag>(model);
+  const std::uint32_t checksum = checksum_of_weights(original);
 
   for (const bool safetensors : {false, true}) {
     if (safetensors && model.nodes > 1) break;
@@ -202,8 +203,7 @@ void measure(const Model& model, const fs::path& folder) {
 #endif
     std::puts("");
     std::fflush(stdout);
-    if (checksum_of_weights(*load()) != checksum_of_weights(original))
-      throw std::runtime_error("the weights changed");
+    if (checksum_of_weights(*load()) != checksum) throw std::runtime_error("the weights changed");
   }
 }
 
