@@ -401,6 +401,22 @@ REPRISE_TEST_BOTH("an event never recorded is reached, and holds up nothing", "[
   CHECK(after.query());
 }
 
+TEST_CASE("a stream is idle as soon as the event that ends it is reached", "[event]") {
+  const CpuStream stream;
+  const CpuStream follower;
+  rp::Event<rp::cpu> event;
+  int busy = 0;
+  for (int i = 0; i < 1000; ++i) {
+    event.record(stream);
+    event.synchronize();
+    if (!stream.query()) ++busy;
+    follower.wait_stream(stream);
+    follower.synchronize();
+    if (!stream.query()) ++busy;
+  }
+  CHECK(busy == 0);
+}
+
 REPRISE_TEST_BOTH("elapsed_time tells not recorded from not finished", "[event]") {
   require_device<TestType>();
   const rp::Stream<TestType> stream;

@@ -41,7 +41,7 @@ struct NativeStream {
 };
 
 struct NativeEvent {
-  std::shared_future<std::chrono::steady_clock::time_point> reached;
+  std::shared_future<Worker<>::Time> reached;
   Frontier frontier;
 };
 
@@ -117,9 +117,7 @@ struct REPRISE_DETAIL_VISIBLE Streams {
       *event = {{}, stream->frontier};
       return;
     }
-    auto reached = std::make_shared<std::promise<std::chrono::steady_clock::time_point>>();
-    *event = {reached->get_future(), {}};
-    stream->worker->push([reached] { reached->set_value(std::chrono::steady_clock::now()); });
+    *event = {stream->worker->mark(), {}};
   }
 
   static void wait(Stream stream, Event event) {

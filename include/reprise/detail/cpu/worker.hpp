@@ -2,14 +2,17 @@
 
 #include <reprise/detail/core/process.hpp>
 
+#include <chrono>
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <future>
 #include <memory>
 #include <mutex>
 #include <thread>
 #include <utility>
+#include <variant>
 
 namespace reprise::detail::host {
 
@@ -17,13 +20,17 @@ namespace reprise::detail::host {
 template <class = void>
 class Worker : public std::enable_shared_from_this<Worker<>> {
  public:
+  using Time = std::chrono::steady_clock::time_point;
+
   /// `task` must not throw.
-  void push(std::function<void()> task) {
-    const auto lock = locked();
-    if (pushed_ == 0) std::thread([self = this->shared_from_this()] { self->work(); }).detach();
-    tasks_.push_back(std::move(task));
-    ++pushed_;
-    changed_.notify_all();
+  void push(std::function<void()> task) { add(std::move(task)); }
+
+  /// The time at which the tasks pushed so far end. Once it is known, they no longer count as work.
+  [[nodiscard]] std::future<Time> mark() {
+    Mark mark;
+    auto reached = mark.get_future();
+    add(std::move(mark));
+    return reached;
   }
 
   [[nodiscard]] bool idle() {
@@ -51,6 +58,17 @@ class Worker : public std::enable_shared_from_this<Worker<>> {
   }
 
  private:
+  using Mark = std::promise<Time>;
+  using Task = std::variant<std::function<void()>, Mark>;
+
+  void add(Task task) {
+    const auto lock = locked();
+    if (pushed_ == 0) std::thread([self = this->shared_from_this()] { self->work(); }).detach();
+    tasks_.push_back(std::move(task));
+    ++pushed_;
+    changed_.notify_all();
+  }
+
   std::unique_lock<std::mutex> locked() {
     Process::require_not_forked();
     return std::unique_lock(mutex_);
@@ -61,11 +79,15 @@ class Worker : public std::enable_shared_from_this<Worker<>> {
     while (true) {
       changed_.wait(lock, [&] { return closed_ || !tasks_.empty(); });
       if (tasks_.empty()) return;
-      std::function<void()> task = std::move(tasks_.front());
+      Task task = std::move(tasks_.front());
       tasks_.pop_front();
-      lock.unlock();
-      std::exchange(task, nullptr)();
-      lock.lock();
+      if (Mark* mark = std::get_if<Mark>(&task)) {
+        mark->set_value(Time::clock::now());  // under the lock, so that it shows with the count
+      } else {
+        lock.unlock();
+        std::exchange(std::get<0>(task), nullptr)();
+        lock.lock();
+      }
       ++finished_;
       changed_.notify_all();
     }
@@ -73,7 +95,7 @@ class Worker : public std::enable_shared_from_this<Worker<>> {
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::deque<std::function<void()>> tasks_;
+  std::deque<Task> tasks_;
   std::uint64_t pushed_ = 0;
   std::uint64_t finished_ = 0;
   bool closed_ = false;
