@@ -3,6 +3,7 @@
 // What hand-written code does in place of a load. It parses nothing and checks nothing.
 
 #include <reprise/detail/cuda/check.hpp>
+#include <reprise/detail/cuda/plain_graph.hpp>
 #include <reprise/detail/format/mapped_file.hpp>
 #include <reprise/stream.hpp>
 #include <reprise/tensor.hpp>
@@ -13,8 +14,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
-#include <memory>
-#include <type_traits>
 
 namespace benchmarks {
 
@@ -52,12 +51,9 @@ class RawLoad {
   }
 
  private:
-  template <class Handle>
-  using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, cudaError_t (*)(Handle)>;
-
   reprise::Tensor<std::uint8_t> memory_;  ///< From the cache that a load uses too.
-  Owned<cudaGraph_t> graph_{nullptr, cudaGraphDestroy};
-  Owned<cudaGraphExec_t> exec_{nullptr, cudaGraphExecDestroy};
+  reprise::detail::cuda::UniqueGraph graph_;
+  reprise::detail::cuda::UniqueGraphExec exec_;
 };
 
 }  // namespace benchmarks

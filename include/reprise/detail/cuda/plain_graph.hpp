@@ -9,6 +9,14 @@
 
 namespace reprise::detail::cuda {
 
+struct DestroyGraph {
+  void operator()(cudaGraph_t graph) const noexcept { ignore(cudaGraphDestroy(graph)); }
+  void operator()(cudaGraphExec_t exec) const noexcept { ignore(cudaGraphExecDestroy(exec)); }
+};
+
+using UniqueGraph = std::unique_ptr<CUgraph_st, DestroyGraph>;
+using UniqueGraphExec = std::unique_ptr<CUgraphExec_st, DestroyGraph>;
+
 /// A capture that is replayed just as CUDA made it. Unlike an executable's, it is never read or
 /// patched, so it may hold any kind of node.
 class PlainGraph {
@@ -48,13 +56,8 @@ class PlainGraph {
   }
 
  private:
-  struct Destroy {
-    void operator()(cudaGraph_t graph) const noexcept { ignore(cudaGraphDestroy(graph)); }
-    void operator()(cudaGraphExec_t exec) const noexcept { ignore(cudaGraphExecDestroy(exec)); }
-  };
-
-  std::unique_ptr<CUgraph_st, Destroy> graph_;
-  std::unique_ptr<CUgraphExec_st, Destroy> exec_;
+  UniqueGraph graph_;
+  UniqueGraphExec exec_;
   std::size_t nodes_ = 0;
 };
 
