@@ -27,6 +27,15 @@ endforeach()
 # Alone, because free GPU memory is a figure for the whole device.
 set_tests_properties(load_add_gpu load_threads_gpu PROPERTIES RUN_SERIAL ON)
 
+# The cases of calls, capture and shapes, with each file that they load saved by another process.
+set(filter "[call],[capture],[shapes]")
+add_test(NAME save_cases COMMAND reprise_tests ${filter})
+add_test(NAME load_cases COMMAND reprise_tests ${filter})
+set_tests_properties(save_cases PROPERTIES
+  FIXTURES_SETUP cases ENVIRONMENT REPRISE_TEST_SAVE_TO=cases)
+set_tests_properties(load_cases PROPERTIES
+  FIXTURES_REQUIRED cases ENVIRONMENT REPRISE_TEST_LOAD_FROM=cases)
+
 if(REPRISE_WITH_CUDA)
   # These two are built with NVTX ranges, which a stand-in for a profiler prints.
   target_compile_definitions(fresh_save PRIVATE REPRISE_WITH_NVTX=1)

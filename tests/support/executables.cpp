@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <fstream>
 #include <iterator>
+#include <map>
 #include <system_error>
 
 #include "support/executables.hpp"
@@ -28,6 +29,14 @@ std::string TemporaryFile::read() const {
 
 void TemporaryFile::write(const std::string& contents) const {
   std::ofstream(path_, std::ios::binary) << contents;
+}
+
+std::optional<std::filesystem::path> next_file_in(const char* variable) {
+  const std::filesystem::path folder = environment(variable);
+  if (folder.empty()) return std::nullopt;
+  static std::map<std::string, int> counts;
+  const std::string name = Catch::getResultCapture().getCurrentTestName();
+  return folder / name / (std::to_string(counts[name]++) + ".json");
 }
 
 template <DeviceTag Tag>

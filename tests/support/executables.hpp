@@ -5,6 +5,7 @@
 #include <reprise/executable.hpp>
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -62,12 +63,18 @@ void require_saving() {
   if (is_instrumented<Tag>()) REPRISE_SKIP("no recorder");
 }
 
+/// The running case's next file in the folder that an environment variable names, if it is set.
+std::optional<std::filesystem::path> next_file_in(const char* variable);
+
+/// The executable, saved and loaded. One process can leave the files for another to load.
 template <DeviceTag Tag>
 Executable<Tag> reloaded(const Executable<Tag>& executable) {
+  if (const auto earlier = next_file_in("REPRISE_TEST_LOAD_FROM")) return load<Tag>(*earlier);
   require_saving<Tag>();
-  const TemporaryFile file;
-  save(executable, file.path());
-  return load<Tag>(file.path());
+  const TemporaryFile temporary;
+  const auto path = next_file_in("REPRISE_TEST_SAVE_TO").value_or(temporary.path());
+  save(executable, path);
+  return load<Tag>(path);
 }
 
 /// Runs the rest of the case twice: on the executable as compiled, and saved and loaded.
