@@ -5,8 +5,10 @@
 
 #include <atomic>
 #include <future>
+#include <memory>
 #include <optional>
 #include <stdexcept>
+#include <utility>
 
 #include "support/executables.hpp"
 
@@ -21,6 +23,12 @@ using Backend = rp::detail::BackendOf<Tag>;
 template <class Tag, class Function>
 rp::Executable<Tag> unary(Function function, const rp::CompileOptions<Tag>& options = {}) {
   return rp::compile<Tag>(function, options, rp::InputInfo<float>{"x", {2}});
+}
+
+/// Memory that the allocator of tensors does not know.
+template <class Tag>
+std::shared_ptr<void> foreign_memory(std::size_t bytes) {
+  return {Backend<Tag>::allocate(0, bytes), [](void* p) { Backend<Tag>::deallocate(0, p); }};
 }
 
 /// Its input's address is in a form that no relocation describes.
@@ -342,8 +350,7 @@ REPRISE_TEST_BOTH("an executable keeps its weights, and writes to no memory but 
 
 REPRISE_TEST_BOTH("foreign memory is state unless it is declared as scratch", "[capture]") {
   require_device<TestType>();
-  using B = Backend<TestType>;
-  const std::shared_ptr<void> memory(B::allocate(0, 8), [](void* p) { B::deallocate(0, p); });
+  const auto memory = foreign_memory<TestType>(8);
   auto* raw = static_cast<float*>(memory.get());
   const auto view = Floats<TestType>::borrow(raw, {2}, memory);
   const auto total = [&](const Floats<TestType>& x) {
@@ -371,6 +378,142 @@ REPRISE_TEST_BOTH("foreign memory is state unless it is declared as scratch", "[
     CHECK(values(through(x)) == Values{2, 4});
     CHECK(view.to_vector() == Values{7, 7});
   }
+}
+
+REPRISE_TEST_BOTH("a failure undoes writes through a passing borrow only if it has an owner",
+                  "[capture]") {
+  require_device<TestType>();
+  const auto memory = foreign_memory<TestType>(24);
+  auto* raw = static_cast<float*>(memory.get());
+  const auto all = Floats<TestType>::borrow(raw, {6}, memory);
+  rp::copy(all, Values{1, 2, 3, 4, 5, 6});
+  const auto after_failing = [&](const std::shared_ptr<void>& owner, bool at_once) {
+    const auto overwrite = [&](const auto& /*x*/) {
+      static_cast<void>(
+          rp::empty<float, TestType>({0}));  // a borrow may take its place on the heap
+      rp::copy(Floats<TestType>::borrow(raw, {1}, owner), Values{8});
+      rp::copy(Floats<TestType>::borrow(raw, {6}, owner), Values(6, 7));
+      if (at_once) throw rp::CaptureError("before any capture");
+    };
+    CHECK_ERROR(unary<TestType>(overwrite, {.state = {{"middle", all.slice(2, 4)}}}),
+                rp::CaptureError, at_once ? "before any capture" : "undeclared weight");
+    return all.to_vector();
+  };
+  CHECK(after_failing(memory, true) == Values{1, 2, 3, 4, 5, 6});
+  CHECK(after_failing(memory, false) == Values{1, 2, 3, 4, 5, 6});
+  // With none, the memory may be another's by then.
+  CHECK(after_failing(nullptr, true) == Values{7, 7, 3, 4, 7, 7});
+}
+
+REPRISE_TEST_BOTH("a failure undoes a write to a tensor that was borrowed before", "[capture]") {
+  require_device<TestType>();
+  const auto outer = floats<TestType>({1, 2});
+  float* const raw = outer.data();
+  const auto write = [&](const auto& /*x*/) {
+    static_cast<void>(Floats<TestType>::borrow(raw, {2}).data());
+    outer += 10;
+    throw rp::Error("stopped");
+  };
+  CHECK_ERROR(unary<TestType>(write), rp::Error, "stopped");
+  CHECK(values(outer) == Values{1, 2});
+}
+
+REPRISE_TEST_BOTH("memory that is reused after a passing borrow keeps its new contents",
+                  "[capture]") {
+  require_device<TestType>();
+  const auto memory = foreign_memory<TestType>(8);
+  auto* raw = static_cast<float*>(memory.get());
+  const auto table = Floats<TestType>::borrow(raw, {2}, memory);
+  rp::copy(table, Values{0, 0});
+  const auto contents = floats<TestType>({10, 20});
+  bool first_run = true;
+  const auto reuse = [&](std::int64_t borrowed) {
+    if (!std::exchange(first_run, false)) return;
+    static_cast<void>(Floats<TestType>::borrow(raw, {borrowed}).data());
+    rp::for_each_index<TestType>(2, Accumulate{raw, contents.data()});
+  };
+  const auto x = floats<TestType>({1, 2});
+
+  SECTION("as foreign memory") {
+    const std::int64_t borrowed = GENERATE(1, 2);
+    const auto add = unary<TestType>([&](const Floats<TestType>& in) {
+      reuse(borrowed);
+      auto sum = in + 0;
+      rp::for_each_index<TestType>(2, Accumulate{sum.data(), raw});
+      return sum;
+    });
+    CHECK(values(add(x)) == Values{11, 22});
+  }
+  SECTION("as a weight") {
+    const auto add = unary<TestType>([&](const Floats<TestType>& in) {
+      reuse(1);
+      return in + table;
+    });
+    CHECK(values(add(x)) == Values{11, 22});
+  }
+  SECTION("as an inner executable's state") {
+    const std::int64_t borrowed = GENERATE(1, 2);
+    const auto inner = unary<TestType>([&](const Floats<TestType>& in) { return in + table; },
+                                       {.state = {{"table", table}}});
+    const bool touched = GENERATE(false, true);
+    const auto add = unary<TestType>([&](const Floats<TestType>& in) {
+      reuse(borrowed);
+      if (touched) static_cast<void>(table.data());
+      return rp::as<float>(inner(in));
+    });
+    CHECK(values(add(x)) == Values{11, 22});
+  }
+  CHECK(values(table) == Values{10, 20});
+}
+
+REPRISE_TEST_BOTH("a write through a borrow made at each run is refused and undone", "[capture]") {
+  require_device<TestType>();
+  const auto memory = foreign_memory<TestType>(8);
+  auto* raw = static_cast<float*>(memory.get());
+  const auto view = Floats<TestType>::borrow(raw, {2}, memory);
+  rp::copy(view, Values{5, 0.5});
+  const std::int64_t borrowed = GENERATE(1, 2);
+  const bool read_first = GENERATE(false, true);
+  const auto clamp = [&](const Floats<TestType>& x) {
+    auto out = read_first ? x + view : x;
+    rp::for_each_index<TestType>(1, Clamp{Floats<TestType>::borrow(raw, {borrowed}).data()});
+    return out;
+  };
+  CHECK_ERROR(unary<TestType>(clamp), rp::CaptureError, "undeclared weight");
+  CHECK(values(view) == Values{5, 0.5});
+}
+
+REPRISE_TEST_BOTH("a passing borrow does not keep a lasting one from being put back", "[capture]") {
+  require_device<TestType>();
+  const auto memory = foreign_memory<TestType>(8);
+  auto* raw = static_cast<float*>(memory.get());
+  const auto lasting = Floats<TestType>::borrow(raw, {2});
+  rp::copy(lasting, Values{10, 20});
+  const auto add = unary<TestType>([&](const Floats<TestType>& x) { lasting += x; },
+                                   {.state = {{"sum", lasting}}});
+  bool first_run = true;
+  const auto borrow_once = [&] {
+    std::optional<Floats<TestType>> passing;
+    if (std::exchange(first_run, false))
+      static_cast<void>(passing.emplace(Floats<TestType>::borrow(raw, {2})).data());
+    return passing;
+  };
+
+  SECTION("as an inner executable's state") {
+    static_cast<void>(unary<TestType>([&](const Floats<TestType>& x) {
+      const auto passing = borrow_once();
+      add(x);
+    }));
+  }
+  SECTION("after a failure") {
+    const auto write = [&](const auto& /*x*/) {
+      const auto passing = borrow_once();
+      lasting += 1;
+      throw rp::Error("stopped");
+    };
+    CHECK_ERROR(unary<TestType>(write), rp::Error, "stopped");
+  }
+  CHECK(values(lasting) == Values{10, 20});
 }
 
 REPRISE_TEST_BOTH("pointers just outside a tensor move with it", "[capture]") {

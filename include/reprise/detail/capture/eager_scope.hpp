@@ -17,18 +17,24 @@ class EagerScope final : Scope<B> {
  public:
   EagerScope(FixedMemory<B>& fixed, std::span<const View<B>> inputs, Draw draw)
       : Scope<B>(false), fixed_(fixed), next_(draw) {
-    for (const View<B>& input : inputs) own_.insert(input.storage.get());
+    for (const View<B>& input : inputs) own(*input.storage);
   }
 
  private:
+  /// By its memory, since a borrow may be made where a dropped `Storage` lay.
+  void own(const Storage<B>& storage) {
+    if (storage.range().bytes != 0) own_.insert(storage.range().base);
+  }
+
   StorageRef<B> allocate(std::size_t bytes, StreamState<B>& stream) override {
     StorageRef<B> storage = Context<B>::of(stream.device()).allocator().allocate(bytes, stream);
-    own_.insert(storage.get());
+    own(*storage);
     return storage;
   }
 
   void use(Storage<B>& storage, DType /*dtype*/, StreamState<B>& stream, Access access) override {
-    if (!only_reads(access) && !own_.contains(&storage)) fixed_.before_write(storage, access);
+    if (!only_reads(access) && !own_.contains(storage.range().base))
+      fixed_.before_write(storage, access);
     storage.order(stream, access);
   }
 
@@ -43,7 +49,7 @@ class EagerScope final : Scope<B> {
 
   FixedMemory<B>& fixed_;
   Draw next_;
-  std::unordered_set<const Storage<B>*> own_;
+  std::unordered_set<Address> own_;
 };
 
 }  // namespace reprise::detail

@@ -64,7 +64,15 @@ class FixedMemory {
     if (access == Access::update) ledger_.claim_state(StorageRef<B>::share(storage));
     if (!is_memory(storage)) return;
     for (const Range& gap : undescribed(storage.range()))
-      ledger_.remember(part(StorageRef<B>::share(storage), gap));
+      ledger_.snapshots().remember(StorageRef<B>::share(storage), gap);
+  }
+
+  /// Comes before any of a capture's uses is noted, since a borrow may lie within another of them.
+  void note_borrows(const std::vector<Held<B>>& outside) {
+    for (const Held<B>& used : outside) {
+      if (used.storage->keeps_alive() || undescribed(used.storage->range()).empty()) continue;
+      ledger_.snapshots().renew(used.storage);
+    }
   }
 
   /// A capture used a tensor from outside. A kernel may reach any part of it, declared or not.
@@ -75,22 +83,28 @@ class FixedMemory {
     const Range whole = storage->range();
     for (const Range& gap : undescribed(whole)) {
       const Role role = access == Access::update ? Role::state : Role::weight;
-      if (ledger_.extend(storage, gap)) continue;
+      if (role == Role::weight && ledger_.extend(storage, gap)) continue;
       ledger_.add("", role, part(storage, gap, used.dtype)).trusted = access == Access::lookup;
     }
-    if (access == Access::lookup || access == Access::update) return;
+    if (access == Access::lookup) return;
     if (std::ranges::any_of(scratch_, [&](const View<B>& v) { return v.range().overlaps(whole); }))
       return;
-    bool has_state = false;
+    const Entry* first = nullptr;
+    bool all_weights = true;
     for (Entry& entry : ledger_.entries()) {
       if (!entry.range().overlaps(whole)) continue;
-      entry.used_with = whole;
-      has_state = has_state || entry.buffer.role == Role::state;
+      if (first == nullptr) first = &entry;
+      all_weights = all_weights && entry.buffer.role == Role::weight;
+      // An executable lists all of its state, also what no node of this shape points to.
+      if (access != Access::update) entry.used_with = whole;
     }
     // A sample can hide a write, as zeros hide a product.
-    if (access == Access::store && !has_state) {
-      Ledger<B>::refuse_write(*std::ranges::find(ledger_.entries(), whole, &Entry::used_with));
-    }
+    if (first == nullptr || !all_weights) return;
+    if (access == Access::store) Ledger<B>::refuse_write(*first);
+    if (access != Access::update) return;
+    throw CaptureError(text("an executable that the function calls has ", label(first->buffer),
+                            " as state; declare it in the options' state, or, if nothing writes to "
+                            "it, as a weight of that executable"));
   }
 
   /// Makes a trace's own memory a buffer, since it cannot move.

@@ -3,6 +3,7 @@
 #include <reprise/detail/capture/claims.hpp>
 #include <reprise/detail/capture/contents.hpp>
 #include <reprise/detail/capture/request.hpp>
+#include <reprise/detail/capture/snapshots.hpp>
 #include <reprise/detail/core/text.hpp>
 #include <reprise/detail/memory/storage_at.hpp>
 #include <reprise/detail/program/bindings.hpp>
@@ -39,6 +40,8 @@ class Ledger {
   /// For `Bindings::buffers`.
   [[nodiscard]] std::span<Entry> entries() noexcept { return entries_; }
 
+  [[nodiscard]] Snapshots<B>& snapshots() noexcept { return snapshots_; }
+
   [[nodiscard]] std::vector<Buffer> buffers() const {
     std::vector<Buffer> buffers;
     buffers.reserve(entries_.size());
@@ -57,7 +60,7 @@ class Ledger {
     require_on_device(view, bindings_.device, "a tensor that the function uses");
     if (restorable) claims_.add(view.storage, role != Role::weight);
     entries_.push_back({{name, role, view.dtype, view.shape, address_of(view.data)},
-                        first_contents(view),
+                        snapshots_.take_first_contents(view),
                         restorable});
     if (const MemoryKind kind = view.storage->kind(); kind != MemoryKind::device) {
       bindings_.refuse_saving(
@@ -75,7 +78,7 @@ class Ledger {
              gap.bytes % size_of(e.buffer.dtype) == 0;
     });
     if (entry == entries_.end()) return false;
-    const Bytes more = first_contents(part(storage, gap));
+    const Bytes more = snapshots_.take_first_contents(part(storage, gap));
     entry->initial.insert(entry->initial.end(), more.begin(), more.end());
     entry->buffer.shape = {entry->initial.size() / size_of(entry->buffer.dtype)};
     View<B>& view = bindings_.buffers[static_cast<std::size_t>(entry - entries_.begin())];
@@ -84,16 +87,11 @@ class Ledger {
     return true;
   }
 
-  /// Keeps the contents of memory that is about to be written, and may become a buffer.
-  void remember(View<B> view) {
-    if (std::ranges::count(early_, view.range(), &Early::range) != 0) return;
-    claims_.add(view.storage, false);
-    Bytes initial = contents_of(view, stream_);
-    early_.push_back({std::move(view), std::move(initial)});
-  }
-
   /// Comes before an executable that the function calls writes to its state.
-  void claim_state(const StorageRef<B>& storage) { claims_.add(storage, true); }
+  void claim_state(const StorageRef<B>& storage) {
+    claims_.add(storage, true);
+    snapshots_.forget_lapsed(storage->range());  // which state must never start from
+  }
 
   /// Adds what each state holds now.
   void report_state(std::vector<Result>& results) const {
@@ -120,10 +118,7 @@ class Ledger {
     restore(Role::weight);
     restore(Role::state);
     restore(Role::scratch);
-    for (const Early& early : early_) {
-      // With no holder but this and its claim, it was a passing borrow whose memory may be gone.
-      if (early.view.storage->references() > 2) put_back(early.view, early.initial);
-    }
+    snapshots_.restore([this](const View<B>& view, const Bytes& first) { put_back(view, first); });
   }
 
   [[noreturn]] static void refuse_write(const Entry& entry) {
@@ -132,21 +127,6 @@ class Ledger {
   }
 
  private:
-  struct Early {
-    View<B> view;
-    Bytes initial;
-
-    [[nodiscard]] Range range() const { return view.range(); }
-  };
-
-  Bytes first_contents(const View<B>& view) {
-    const auto early = std::ranges::find(early_, view.range(), &Early::range);
-    if (early == early_.end()) return contents_of(view, stream_);
-    Bytes initial = std::move(early->initial);
-    early_.erase(early);
-    return initial;
-  }
-
   [[nodiscard]] Bytes read(std::size_t entry) const {
     return contents_of(bindings_.buffers[entry], stream_);
   }
@@ -170,7 +150,7 @@ class Ledger {
   StreamState<B>& stream_;
   Claims<B> claims_;
   std::vector<Entry> entries_;
-  std::vector<Early> early_;
+  Snapshots<B> snapshots_{claims_, stream_};
 };
 
 }  // namespace reprise::detail

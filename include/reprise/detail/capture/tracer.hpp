@@ -82,6 +82,7 @@ class Tracer {
       if (op != nullptr) op->kernel = intern(bindings_.kernels, capture.kernels[op->kernel]);
     }
     trace.work_areas = fixed_.work_areas(capture.allocations);
+    fixed_.note_borrows(outside);
     for (const Held<B>& used : outside) {
       const Address base = used.storage->range().base;
       if (!trace.in_region(base) && !trace.work_area_at(base)) {

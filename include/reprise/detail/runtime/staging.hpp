@@ -19,7 +19,7 @@ class Staging {
   /// `view` must outlive this.
   Address place(const View<B>& view, Flow flow, bool overwritten = false) {
     if (address_of(view.data) % device_alignment == 0 && !overwritten) [[likely]] {
-      return address_of(view.use(stream_, flow == Flow::in ? Access::read : Access::write));
+      return address_of(view.use(stream_, flow == Flow::in ? Access::read : Access::store));
     }
     View<B> stand_in = View<B>::allocate(view.shape, view.dtype, stream_);
     if (flow != Flow::out) stand_in.copy_from(view, stream_);
