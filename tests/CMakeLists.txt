@@ -45,7 +45,7 @@ reprise_join_tests(files.cpp support/executables.cpp detail/format/cubin_test.cp
   detail/format/round_trip_test.cpp detail/format/safetensors_test.cpp fixtures/v1_test.cpp
   detail/format/validate_test.cpp detail/program/program_test.cpp)
 reprise_join_tests(executables.cu call_test.cu capture_test.cu shapes_test.cu file_test.cu
-  concurrency_test.cu adopt_test.cu pointers_test.cu verify_test.cu)
+  concurrency_test.cu adopt_test.cu pointers_test.cu verify_test.cu nesting_test.cu)
 
 # One program, run as one process: starting CUDA takes longer than most cases do.
 reprise_add_program(reprise_tests

@@ -482,27 +482,6 @@ REPRISE_TEST_BOTH("a replaced weight serves later calls of every copy", "[call]"
   CHECK(values(loaded(x)) == Values{20, 40});
 }
 
-REPRISE_TEST_BOTH("an executable called inside compile joins that graph", "[call]") {
-  require_device<TestType>();
-  std::optional scale = compiled_then_loaded(make_scale<TestType>().on(rp::Stream<TestType>()));
-  const auto count = rp::zeros<float, TestType>({});
-  std::optional tick =
-      rp::compile<TestType>([&](const auto& by) { return count += by; },
-                            {.state = {{"count", count}}}, rp::ScalarInfo<float>{"by"});
-  const auto outer = rp::compile<TestType>(
-      [&](const Floats<TestType>& x) {
-        return rp::as<float>((*scale)((*scale)(x))) + rp::as<float>((*tick)(100));
-      },
-      rp::InputInfo<float>{"x", {2}});
-  scale.reset();
-  tick.reset();
-  rp::empty_cache<TestType>();
-  CHECK(values(outer(floats<TestType>({0, 0}))) == Values{106, 112});
-  CHECK(values(outer(floats<TestType>({1, 1}))) == Values{210, 221});
-  const auto loaded = reloaded(outer);
-  CHECK(values(loaded(floats<TestType>({0, 0}))) == Values{306, 312});
-}
-
 TEST_CASE("a lane keeps prepared shapes, and the latest of the others", "[call]") {
   using B = rp::detail::CpuBackend;
   rp::detail::Lane<B> lane;
@@ -521,39 +500,6 @@ TEST_CASE("a lane keeps prepared shapes, and the latest of the others", "[call]"
 }
 
 #if REPRISE_WITH_CUDA
-TEST_CASE("an executable called inside the caller's own capture joins that graph", "[call]") {
-  require_device();
-  std::optional scale = compiled_then_loaded(make_scale<rp::gpu<>>());
-  const rp::Stream<> stream;
-  const auto x = floats<rp::gpu<>>({0, 0});
-  auto dropped = floats<rp::gpu<>>({1, 1});
-  const rp::Stream<> bystander;
-  cudaGraph_t graph = nullptr;
-  REQUIRE(cudaStreamBeginCapture(stream.native_handle(), cudaStreamCaptureModeGlobal) ==
-          cudaSuccess);
-  const rp::Tensor<float> result = scale->on(stream)(scale->on(stream)(x));
-  const rp::Tensor<float> of_dropped = scale->on(stream)(std::exchange(dropped, {}));
-  CHECK_ERROR(x.data(bystander), rp::CaptureError, "this stream is not in the capture");
-  REQUIRE(cudaStreamEndCapture(stream.native_handle(), &graph) == cudaSuccess);
-  cudaGraphExec_t instance = nullptr;
-  REQUIRE(cudaGraphInstantiate(&instance, graph) == cudaSuccess);
-  scale.reset();
-  rp::empty_cache();
-
-  const rp::StreamGuard guard(stream);
-  const std::vector sentinels{floats<rp::gpu<>>({7, 7}), floats<rp::gpu<>>({7, 7}),
-                              floats<rp::gpu<>>({7, 7})};
-  for (const Values& expected : {Values{6, 12}, Values{10, 21}}) {
-    REQUIRE(cudaGraphLaunch(instance, stream.native_handle()) == cudaSuccess);
-    CHECK(values(result) == expected);
-    CHECK(values(of_dropped) == Values{4, 6});
-    x += 1;
-  }
-  for (const auto& sentinel : sentinels) CHECK(values(sentinel) == Values{7, 7});
-  CHECK(cudaGraphExecDestroy(instance) == cudaSuccess);
-  CHECK(cudaGraphDestroy(graph) == cudaSuccess);
-}
-
 TEST_CASE("an executable for one GPU takes its tensors, and converts to one for any", "[call]") {
   require_device();
   const auto first =

@@ -223,6 +223,7 @@ class Executable {
 
   /// Copies `value`, of the same type and shape, over a weight. Calls queued earlier see the old
   /// values and later ones the new. A compiled executable's weight is the tensor that it was given.
+  /// Meanwhile, threads may call this executable and its copies, but no other with that weight.
   void set_weight(const std::string& name, const AnyTensor<Tag>& value) const {
     const auto all = weights();
     const auto found = all.find(name);

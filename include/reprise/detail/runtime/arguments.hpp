@@ -127,4 +127,21 @@ inline void check_tensor(const Signature& signature, const char* role, const Par
   }
 }
 
+[[noreturn, gnu::cold]] inline void refuse_tensor_for_scalar(const Signature& signature,
+                                                             const Parameter& input) {
+  refuse_call(signature, "argument '", input.name, "' is a tensor, but must be a host value");
+}
+
+/// A compiled function has its own scalars as tensors, so only there may one stand for a scalar.
+template <Backend B>
+[[gnu::cold, gnu::noinline]] void check_scalar_tensor(const Signature& signature,
+                                                      const Parameter& input,
+                                                      const Argument<B>& given, int device) {
+  if (Scope<B>::current() == nullptr) refuse_tensor_for_scalar(signature, input);
+  check_tensor(signature, "argument", input, given, false, device);
+  if (given.view->shape.rank() == 0) return;
+  refuse_call(signature, "argument '", input.name, "' has shape ", given.view->shape,
+              ", but a scalar must have rank 0");
+}
+
 }  // namespace reprise::detail

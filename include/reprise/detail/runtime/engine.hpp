@@ -6,6 +6,7 @@
 #include <reprise/detail/program/instance.hpp>
 #include <reprise/detail/program/packing.hpp>
 #include <reprise/detail/program/program.hpp>
+#include <reprise/detail/program/scalars.hpp>
 #include <reprise/detail/program/validate.hpp>
 #include <reprise/detail/runtime/arguments.hpp>
 #include <reprise/detail/runtime/lanes.hpp>
@@ -47,9 +48,7 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
                        buffer.pointers.empty() ? buffer.dtype : DType::uint64});
     }
     uses_.insert(uses_.end(), bindings_.held.begin(), bindings_.held.end());
-    for (const Held<B>& use : uses_) {
-      if (!only_reads(use.access)) turns_.add(use.storage->turn());
-    }
+    turns_ = turns_of_state();
     reads_in_place_ = std::ranges::none_of(program_.signature.inputs, &Parameter::in_place);
     prepare(opt_shape(program_.signature), current_stream());
   }
@@ -78,17 +77,13 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
     check_count(program_.signature, arguments.size());
     Call call{arguments, outputs, CallValues(arguments.size() + outputs.size())};
     const std::uint64_t shape = check_inputs(call);
-    const bool watched = Scope<B>::current() != nullptr;
-    if ((watched && Scope<B>::in_capture()) || B::is_capturing(stream.handle())) [[unlikely]] {
-      return add_to_capture(call, shape, stream);
-    }
+    if (Scope<B>::current() != nullptr || B::is_capturing(stream.handle())) [[unlikely]]
+      return call_nested(call, shape, stream);
 
     const auto [lock, lane] = lanes_.lock(stream);
     Instance<B>& instance = lane.instance(shape, [&] { return instantiate(shape); });
     const Address scratch = lane.scratch(program_.scratch_bytes, stream);
     const auto launch = [&](const CallValues& now) { instance.launch(now, stream.handle()); };
-    if (watched) [[unlikely]]  // `compile` claims the state, so it needs no turn
-      return queue(call, instance, scratch, stream, launch);
 
     // Calls that share state are ordered on the device as they are ordered here.
     const std::scoped_lock in_turn(turns_);
@@ -146,8 +141,7 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
           "save, verify or set_weight was called inside a function that is being compiled, where "
           "no later call would repeat it; call it before or after compile");
     }
-    Turns turns = turns_;
-    if (weight != nullptr) turns.add(weight->turn());
+    Turns turns = turns_of_state(weight);
     lanes_.between_calls([&] {
       const std::scoped_lock in_turn(turns);
       work();
@@ -174,6 +168,16 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
     [[nodiscard]] bool has_outputs() const { return !outputs.empty() && outputs[0].storage; }
   };
 
+  /// Of all that calls write to, and of `weight`.
+  [[nodiscard]] Turns turns_of_state(Storage<B>* weight = nullptr) const {
+    std::vector<Turn*> turns;
+    if (weight != nullptr) turns.push_back(&weight->turn());
+    for (const Held<B>& use : uses_) {
+      if (!only_reads(use.access)) turns.push_back(&use.storage->turn());
+    }
+    return Turns(std::move(turns));
+  }
+
   /// Sets the inputs' values, and returns the number of their shape.
   [[gnu::always_inline]] std::uint64_t check_inputs(Call& call) const {
     const Signature& signature = program_.signature;
@@ -189,8 +193,7 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
       } else if (given.view == nullptr) {
         *value = scalar_bits(signature, *input, given.value);
       } else {
-        refuse_call(signature, "argument '", input->name,
-                    "' is a tensor, but must be a host value");
+        check_scalar_tensor(signature, *input, given, bindings_.device);
       }
       ++input, ++value;
     }
@@ -212,7 +215,7 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
     return {plan(shape), program_.signature.inputs.size(), bindings_};
   }
 
-  /// The rest of a call that is not plain, or that `compile` is watching.
+  /// The rest of a call that is not plain, or is nested.
   template <class Launch>
   [[gnu::noinline]] void queue(Call& call, const Instance<B>& instance, Address scratch,
                                Stream& stream, Launch launch) {
@@ -269,13 +272,23 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
     return written;
   }
 
-  [[gnu::cold, gnu::noinline]] void add_to_capture(Call& call, std::uint64_t shape,
-                                                   Stream& stream) {
-    Instance<B> instance = instantiate(shape);
+  /// A call inside `compile` or a capture. It takes no lane, and no turn: either nothing runs, or
+  /// `compile` claims the state.
+  [[gnu::cold, gnu::noinline]] void call_nested(Call& call, std::uint64_t shape, Stream& stream) {
+    const std::vector<Parameter>& inputs = program_.signature.inputs;
+    Plan nested = plan(shape);
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      if (inputs[i].scalar && call.arguments[i].view && !read_scalar_from_memory(nested, i))
+        refuse_tensor_for_scalar(program_.signature, inputs[i]);
+    }
+    Instance<B> instance(std::move(nested), inputs.size(), bindings_);
+    const bool captured = Scope<B>::in_capture() || B::is_capturing(stream.handle());
     const StorageRef<B> scratch = allocate(instance.scratch_bytes(), stream);
     queue(call, instance, scratch->range().base, stream, [&](const CallValues& values) {
+      if (!captured) return instance.launch(values, stream.handle());
       std::move(instance).add_to_capture(values, stream.handle());
     });
+    if (!captured) return;
     if (Scope<B>::in_capture()) {  // `compile` sees for itself what it must keep
       for (const std::string& why : bindings_.obstacles) Scope<B>::current()->note_obstacle(why);
       return;

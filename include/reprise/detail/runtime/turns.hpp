@@ -4,7 +4,7 @@
 #include <reprise/error.hpp>
 
 #include <algorithm>
-#include <functional>
+#include <utility>
 #include <vector>
 
 namespace reprise::detail {
@@ -12,9 +12,12 @@ namespace reprise::detail {
 /// Locks several turns as one. All sets lock in one order, so sets that overlap cannot deadlock.
 class Turns {
  public:
-  void add(Turn& turn) {
-    const auto place = std::ranges::lower_bound(turns_, &turn, std::less<>());
-    if (place == turns_.end() || *place != &turn) turns_.insert(place, &turn);
+  Turns() = default;
+
+  /// In any order, and with repeats.
+  explicit Turns(std::vector<Turn*> turns) : turns_(std::move(turns)) {
+    std::ranges::sort(turns_);
+    turns_.erase(std::ranges::unique(turns_).begin(), turns_.end());
   }
 
   /// Throws `CaptureError`, and holds nothing, if one of them is claimed.
