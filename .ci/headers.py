@@ -23,7 +23,7 @@ KERNEL_HEADERS = [INCLUDE / "reprise" / name for name in ("launch.hpp", "ops.hpp
 
 
 def needs_cuda(header):
-    return header.parent == INCLUDE / "reprise/detail/cuda"
+    return header.parent.match("detail/cuda")
 
 
 def is_public(header):

@@ -5,14 +5,36 @@ import re
 import sys
 from pathlib import Path
 
-# A layer may include itself and those of lower rank.
-RANKS = dict(core=0, cuda=1, cpu=1, memory=2, program=3, capture=4, format=5, runtime=6)
+# What each folder under detail/ may include, besides itself and all that those may.
+ALLOWED = dict(
+    base=[],
+    cubin=["base"],
+    program=["base"],
+    passes=["program", "cubin"],
+    format=["program", "cubin"],
+    backend=["program"],
+    cuda=["backend", "cubin"],
+    cpu=["backend"],
+    device=["cuda", "cpu"],
+    runtime=["device", "passes"],
+    proof=["runtime"],
+    capture=["proof"],
+    package=["proof", "format"],
+    api=["capture", "package"],
+)
+
+# The public headers that any folder may include: plain values, which name no back end. Only `api`
+# may include the others.
+VALUE_TYPES = {
+    f"reprise/{name}.hpp" for name in
+    "complex device_properties dim dtype error event_flags float16 ipc_event_handle scalar shape "
+    "signature tags".split()}
 
 # Third-party headers, and the folders and files that may include them.
 RESTRICTED = {
     r"(cuda|cupti|cublas|cufft|curand|cudnn|cusolver|cusparse|nvrtc|nvtx|nvml|cooperative_groups"
     r"|cu[A-Z]|cub/|thrust/|nv/|(driver|vector|library)_types\.h)":
-        ("detail/cuda/", "launch.hpp", "ops.hpp", "blas.hpp"),
+        ("detail/cuda/", "bench/detail/cuda/"),
     r"nlohmann/": ("detail/format/", "bench/"),
 }
 
@@ -33,42 +55,39 @@ def read_includes(root):
 
 def layer_of(name):
     """The folder under detail/ that holds a header, or None for a public one."""
+    if name in VALUE_TYPES:
+        return "base"
     return name.split("/")[2] if name.startswith("reprise/detail/") else None
 
 
-def is_plain(name, headers):
-    """Whether a public header reaches nothing beyond detail/core, and so has no back end."""
-    reached = [name]
-    for header in reached:
-        reached += {other for _, other in headers.get(header, [])}.difference(reached)
-    return not any(
-        layer_of(header) not in (None, "core") or any(re.match(p, header) for p in RESTRICTED)
-        for header in reached)
+def reach(layer):
+    """The folders that a folder may include."""
+    return {layer}.union(*map(reach, ALLOWED[layer]))
 
 
-def objection(header, included, headers):
+def violation(header, included):
     """Why header may not include the other, or None if it may."""
     for pattern, owners in RESTRICTED.items():
         if re.match(pattern, included) and not header.removeprefix("reprise/").startswith(owners):
             return f"only {', '.join(owners)} may"
+    if included.startswith("reprise/bench") and not header.startswith("reprise/bench"):
+        return "only the harness may"
     own, other = layer_of(header), layer_of(included)
-    if own not in RANKS or not included.startswith("reprise/"):
+    if own not in ALLOWED or not included.startswith("reprise/"):
         return None
-    if other is None and not is_plain(included, headers):
-        return "that public header reaches beyond detail/core"
-    if other in RANKS and other != own and RANKS[other] >= RANKS[own]:
-        return f"{other} does not come before {own}"
-    return None
+    if other is None:
+        return None if own == "api" else "that public header is no plain value type"
+    return None if other in reach(own) else f"{own} may not include {other}"
 
 
 def main(folder):
     headers = read_includes(Path(folder) / "reprise")
     problems = [] if headers else [f"{folder}: no headers found"]
     for header, includes in headers.items():
-        if layer_of(header) not in (None, *RANKS):
-            problems.append(f"{folder}/{header}: not in one of the layers {', '.join(RANKS)}")
+        if layer_of(header) not in (None, *ALLOWED):
+            problems.append(f"{folder}/{header}: not in one of the folders {', '.join(ALLOWED)}")
         for line, included in includes:
-            if reason := objection(header, included, headers):
+            if reason := violation(header, included):
                 problems.append(f"{folder}/{header}:{line}: may not include {included}: {reason}")
     print("\n".join(problems) or f"layers: {len(headers)} headers in order")
     return 1 if problems else 0

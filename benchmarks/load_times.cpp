@@ -105,7 +105,7 @@ std::uint32_t checksum_of_weights(const rp::Executable<Tag>& executable) {
   Bytes bytes(largest_weight);
   for (const auto& view : Inside::of(executable).engine->bindings().buffers) {
     view.download(bytes.data(), view.current_stream());
-    crc = file_format::crc32c(std::span(bytes).first(view.bytes()), crc);
+    crc = crc32c(std::span(bytes).first(view.bytes()), crc);
   }
   return crc;
 }

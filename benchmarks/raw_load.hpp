@@ -2,9 +2,9 @@
 
 // What hand-written code does in place of a load. It parses nothing and checks nothing.
 
+#include <reprise/bench/detail/cuda/plain_graph.hpp>
+#include <reprise/detail/base/mapped_file.hpp>
 #include <reprise/detail/cuda/check.hpp>
-#include <reprise/detail/cuda/plain_graph.hpp>
-#include <reprise/detail/format/mapped_file.hpp>
 #include <reprise/stream.hpp>
 #include <reprise/tensor.hpp>
 
@@ -28,7 +28,7 @@ class RawLoad {
     memory_ = reprise::empty<std::uint8_t>({bytes + result.size()});
     std::uint8_t* const memory = memory_.data();
     std::uint8_t* const output = memory + bytes;
-    const reprise::detail::file_format::MappedFile file(path);
+    const reprise::detail::MappedFile file(path);
     check(cudaMemcpyAsync(memory, file.bytes().data(), bytes, cudaMemcpyDefault, stream), "upload");
 
     cudaGraph_t graph = nullptr;

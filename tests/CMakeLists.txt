@@ -39,11 +39,11 @@ endfunction()
 
 reprise_join_tests(bench.cpp bench/main_test.cpp bench/run_test.cpp bench/stream_timing_test.cpp)
 reprise_join_tests(devices.cpp support/devices.cpp stream_test.cpp memory_test.cpp tensor_test.cpp)
-reprise_join_tests(files.cpp support/executables.cpp detail/format/cubin_test.cpp
-  detail/format/atomic_file_test.cpp detail/format/blobs_test.cpp detail/format/file_test.cpp
-  detail/format/limits_test.cpp detail/format/loading_test.cpp detail/format/scale_test.cpp
+reprise_join_tests(files.cpp support/executables.cpp detail/cubin/cubin_test.cpp
+  detail/base/atomic_file_test.cpp detail/format/blobs_test.cpp detail/format/file_test.cpp
+  detail/format/limits_test.cpp detail/package/loading_test.cpp detail/package/scale_test.cpp
   detail/format/round_trip_test.cpp detail/format/safetensors_test.cpp fixtures/v1_test.cpp
-  detail/format/validate_test.cpp detail/program/program_test.cpp)
+  detail/program/validate_test.cpp detail/program/program_test.cpp)
 reprise_join_tests(executables.cu call_test.cu capture_test.cu shapes_test.cu file_test.cu
   concurrency_test.cu adopt_test.cu pointers_test.cu verify_test.cu nesting_test.cu)
 

@@ -1,5 +1,5 @@
 #include <reprise/copy.hpp>
-#include <reprise/detail/program/graphs.hpp>
+#include <reprise/detail/runtime/graphs.hpp>
 #include <reprise/memory.hpp>
 #include <reprise/tensor.hpp>
 

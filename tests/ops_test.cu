@@ -1,7 +1,7 @@
 // Kernels, random numbers, and working beside the rest of CUDA.
 
 #include <reprise/copy.hpp>
-#include <reprise/detail/program/graphs.hpp>
+#include <reprise/detail/runtime/graphs.hpp>
 #include <reprise/launch.hpp>
 #include <reprise/mdspan.hpp>
 #include <reprise/memory.hpp>

@@ -2,7 +2,7 @@
 
 #include <reprise/compile.hpp>
 #include <reprise/copy.hpp>
-#include <reprise/detail/runtime/snapshot.hpp>
+#include <reprise/detail/package/snapshot.hpp>
 #include <reprise/memory.hpp>
 #include <reprise/ops.hpp>
 #include <reprise/pinned_buffer.hpp>

@@ -2,7 +2,7 @@
 
 // Flags of the form NAME=VALUE.
 
-#include <reprise/detail/core/text.hpp>
+#include <reprise/detail/base/text.hpp>
 #include <reprise/error.hpp>
 #include <reprise/signature.hpp>
 

@@ -2,7 +2,7 @@
 
 // NumPy has no bfloat16, so in files float32 stands in for it.
 
-#include <reprise/detail/core/bytes.hpp>
+#include <reprise/detail/base/bytes.hpp>
 #include <reprise/dtype.hpp>
 
 #include <cstddef>

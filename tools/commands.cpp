@@ -1,5 +1,5 @@
 #include <reprise/detail/format/reader.hpp>
-#include <reprise/detail/runtime/sample.hpp>
+#include <reprise/detail/proof/sample.hpp>
 
 #include <iostream>
 #include <memory>

@@ -2,7 +2,7 @@
 
 // A call's arguments on the host, all checked before any device is started.
 
-#include <reprise/detail/format/mapped_file.hpp>
+#include <reprise/detail/base/mapped_file.hpp>
 #include <reprise/detail/runtime/arguments.hpp>
 #include <reprise/detail/runtime/shape_matcher.hpp>
 
@@ -63,7 +63,7 @@ inline detail::HostValue parse_scalar(const Parameter& input, const std::string&
 inline Array read_tensor(const Parameter& input, const std::string& path) {
   Array array;
   try {
-    array = read_npy(detail::file_format::MappedFile(path).bytes());
+    array = read_npy(detail::MappedFile(path).bytes());
   } catch (const Error& error) {
     throw Error(
         detail::text("cannot read input '", input.name, "' from '", path, "': ", error.what()));

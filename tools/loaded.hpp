@@ -2,9 +2,9 @@
 
 // A file on the device that its target calls for.
 
+#include <reprise/detail/device/profiled.hpp>
 #include <reprise/detail/format/reader.hpp>
-#include <reprise/detail/runtime/loading.hpp>
-#include <reprise/detail/runtime/profiled.hpp>
+#include <reprise/detail/package/loading.hpp>
 #include <reprise/device.hpp>
 #include <reprise/random.hpp>
 #include <reprise/stream.hpp>

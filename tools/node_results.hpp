@@ -6,8 +6,8 @@
 #include <reprise/bench/detail/stopping.hpp>
 #include <reprise/bench/options.hpp>
 #include <reprise/bench/result.hpp>
-#include <reprise/detail/core/code.hpp>
-#include <reprise/detail/core/graph.hpp>
+#include <reprise/detail/program/code.hpp>
+#include <reprise/detail/program/graph.hpp>
 
 #include <algorithm>
 #include <cstddef>

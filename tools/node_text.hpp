@@ -1,8 +1,8 @@
 #pragma once
 
-#include <reprise/detail/core/code.hpp>
-#include <reprise/detail/core/graph.hpp>
-#include <reprise/detail/core/text.hpp>
+#include <reprise/detail/base/text.hpp>
+#include <reprise/detail/program/code.hpp>
+#include <reprise/detail/program/graph.hpp>
 
 #include <array>
 #include <cstdint>

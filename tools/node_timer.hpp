@@ -4,7 +4,7 @@
 
 #include <reprise/bench/detail/gate.hpp>
 #include <reprise/bench/seconds.hpp>
-#include <reprise/detail/program/instance.hpp>
+#include <reprise/detail/runtime/instance.hpp>
 #include <reprise/event.hpp>
 
 #include <algorithm>

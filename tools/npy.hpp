@@ -2,8 +2,8 @@
 
 // Reads NumPy's .npy format. It is a pure function, and safe on any bytes.
 
-#include <reprise/detail/core/bytes.hpp>
-#include <reprise/detail/core/text.hpp>
+#include <reprise/detail/base/bytes.hpp>
+#include <reprise/detail/base/text.hpp>
 #include <reprise/dtype.hpp>
 #include <reprise/error.hpp>
 #include <reprise/shape.hpp>

@@ -2,7 +2,7 @@
 
 // Where `run` puts its results.
 
-#include <reprise/detail/core/text.hpp>
+#include <reprise/detail/base/text.hpp>
 #include <reprise/error.hpp>
 #include <reprise/signature.hpp>
 

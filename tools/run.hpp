@@ -1,8 +1,8 @@
 #pragma once
 
-#include <reprise/detail/capture/contents.hpp>
-#include <reprise/detail/format/atomic_file.hpp>
-#include <reprise/detail/format/mapped_file.hpp>
+#include <reprise/detail/base/atomic_file.hpp>
+#include <reprise/detail/base/mapped_file.hpp>
+#include <reprise/detail/proof/contents.hpp>
 
 #include <cstddef>
 #include <cstdlib>
@@ -26,7 +26,7 @@ template <DeviceTag Tag>
                            const Options& options) {
   Loaded<Tag> loaded(file, inputs, options);
   // Opened now, so that a bad folder wastes no run.
-  std::deque<detail::file_format::AtomicFile> files(paths.begin(), paths.end());
+  std::deque<detail::AtomicFile> files(paths.begin(), paths.end());
   loaded.call();
   current_stream<Tag>().synchronize();
 
@@ -36,7 +36,7 @@ template <DeviceTag Tag>
         {result.dtype, result.shape, detail::contents_of(result, loaded.stream())});
     const std::size_t i = written.size();
     files[i].append(npy_header(array));
-    files[i].append(detail::file_format::as_text(array.bytes));
+    files[i].append(detail::as_text(array.bytes));
     written.push_back({paths[i].string(), detail::text(array.dtype, array.shape)});
   }
   // Only once all are written, so that a full disk leaves no mix of new and earlier results.

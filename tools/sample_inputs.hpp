@@ -2,9 +2,9 @@
 
 // Arguments for a call that is only timed: the file's sample, where the command line gives none.
 
-#include <reprise/detail/capture/contents.hpp>
 #include <reprise/detail/program/program.hpp>
 #include <reprise/detail/program/shapes.hpp>
+#include <reprise/detail/proof/contents.hpp>
 
 #include <algorithm>
 #include <cstddef>

@@ -2,7 +2,7 @@
 
 // The counts that `inspect` reports, in whichever form.
 
-#include <reprise/detail/core/code.hpp>
+#include <reprise/detail/program/code.hpp>
 #include <reprise/detail/program/program.hpp>
 
 #include <cstdint>

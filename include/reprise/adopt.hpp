@@ -2,8 +2,8 @@
 
 #include <reprise/any_tensor.hpp>
 #include <reprise/compile.hpp>
+#include <reprise/detail/base/inside.hpp>
 #include <reprise/detail/capture/adopter.hpp>
-#include <reprise/detail/core/inside.hpp>
 #include <reprise/executable.hpp>
 
 #include <map>

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <reprise/any_tensor.hpp>
-#include <reprise/detail/core/inside.hpp>
+#include <reprise/detail/base/inside.hpp>
 #include <reprise/detail/runtime/arguments.hpp>
 #include <reprise/outputs.hpp>
 #include <reprise/tensor.hpp>

@@ -3,9 +3,9 @@
 // Matrix products, on the current stream of their tensors' device: cuBLAS on a GPU (link
 // reprise::blas), a plain loop on `cpu`. Sums are in float, or double for doubles; never TF32.
 
-#include <reprise/detail/core/config.hpp>
-#include <reprise/detail/core/functors.hpp>
-#include <reprise/detail/core/text.hpp>
+#include <reprise/detail/backend/functors.hpp>
+#include <reprise/detail/base/config.hpp>
+#include <reprise/detail/base/text.hpp>
 #include <reprise/ops.hpp>
 #include <reprise/tensor.hpp>
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <reprise/any_tensor.hpp>
+#include <reprise/detail/base/inside.hpp>
 #include <reprise/detail/capture/compiler.hpp>
-#include <reprise/detail/core/inside.hpp>
 #include <reprise/executable.hpp>
 #include <reprise/input_info.hpp>
 #include <reprise/outputs.hpp>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <reprise/detail/core/config.hpp>
+#include <reprise/detail/base/config.hpp>
 
 #include <concepts>
 #include <ostream>

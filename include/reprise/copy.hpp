@@ -1,7 +1,7 @@
 #pragma once
 
-#include <reprise/detail/core/inside.hpp>
-#include <reprise/detail/core/text.hpp>
+#include <reprise/detail/base/inside.hpp>
+#include <reprise/detail/base/text.hpp>
 #include <reprise/pinned_buffer.hpp>
 #include <reprise/stream.hpp>
 #include <reprise/tensor.hpp>

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <reprise/detail/core/text.hpp>
-#include <reprise/detail/memory/backend_of.hpp>
-#include <reprise/detail/memory/context.hpp>
+#include <reprise/detail/base/text.hpp>
+#include <reprise/detail/device/backend_of.hpp>
+#include <reprise/detail/device/context.hpp>
 #include <reprise/device_properties.hpp>
 #include <reprise/error.hpp>
 #include <reprise/tags.hpp>

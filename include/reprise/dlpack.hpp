@@ -3,9 +3,9 @@
 // Tensors to and from other libraries, with no copy. Needs <dlpack/dlpack.h>, 0.6 or later, on the
 // include path; `DLManagedTensorVersioned` came with 1.0.
 
-#include <reprise/detail/core/inside.hpp>
-#include <reprise/detail/core/text.hpp>
-#include <reprise/detail/memory/strides.hpp>
+#include <reprise/detail/base/inside.hpp>
+#include <reprise/detail/base/strides.hpp>
+#include <reprise/detail/base/text.hpp>
 #include <reprise/stream.hpp>
 #include <reprise/tensor.hpp>
 

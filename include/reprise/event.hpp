@@ -1,9 +1,9 @@
 #pragma once
 
 #include <reprise/concepts.hpp>
-#include <reprise/detail/core/inside.hpp>
-#include <reprise/detail/core/text.hpp>
-#include <reprise/detail/memory/stream_state.hpp>
+#include <reprise/detail/base/inside.hpp>
+#include <reprise/detail/base/text.hpp>
+#include <reprise/detail/device/stream_state.hpp>
 #include <reprise/device.hpp>
 #include <reprise/event_flags.hpp>
 #include <reprise/ipc_event_handle.hpp>

@@ -2,10 +2,10 @@
 
 #include <reprise/any_tensor.hpp>
 #include <reprise/arg.hpp>
-#include <reprise/detail/core/inside.hpp>
-#include <reprise/detail/core/small_vector.hpp>
+#include <reprise/detail/base/inside.hpp>
+#include <reprise/detail/base/small_vector.hpp>
+#include <reprise/detail/proof/sample.hpp>
 #include <reprise/detail/runtime/engine.hpp>
-#include <reprise/detail/runtime/sample.hpp>
 #include <reprise/outputs.hpp>
 #include <reprise/signature.hpp>
 #include <reprise/stream.hpp>

@@ -4,8 +4,8 @@
 // nlohmann_json, which is slow to compile under nvcc.
 
 #include <reprise/detail/format/reader.hpp>
-#include <reprise/detail/runtime/loading.hpp>
-#include <reprise/detail/runtime/saving.hpp>
+#include <reprise/detail/package/loading.hpp>
+#include <reprise/detail/package/saving.hpp>
 #include <reprise/device.hpp>
 #include <reprise/executable.hpp>
 

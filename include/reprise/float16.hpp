@@ -1,7 +1,7 @@
 #pragma once
 
-#include <reprise/detail/core/bytes.hpp>
-#include <reprise/detail/core/config.hpp>
+#include <reprise/detail/base/bytes.hpp>
+#include <reprise/detail/base/config.hpp>
 
 #include <cstdint>
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <reprise/detail/capture/request.hpp>
-#include <reprise/detail/core/inside.hpp>
+#include <reprise/detail/base/inside.hpp>
+#include <reprise/detail/program/input_request.hpp>
 #include <reprise/dim.hpp>
 #include <reprise/dtype.hpp>
 #include <reprise/tensor.hpp>

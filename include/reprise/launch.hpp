@@ -2,9 +2,9 @@
 
 // Running one's own kernels on the current stream.
 
-#include <reprise/detail/core/config.hpp>
-#include <reprise/detail/core/inside.hpp>
-#include <reprise/detail/core/text.hpp>
+#include <reprise/detail/base/config.hpp>
+#include <reprise/detail/base/inside.hpp>
+#include <reprise/detail/base/text.hpp>
 #include <reprise/detail/cpu/kernel_names.hpp>
 #include <reprise/device.hpp>
 #include <reprise/pinned_buffer.hpp>

@@ -3,8 +3,8 @@
 // Tensors to and from `std::mdspan`, `cuda::std::mdspan`, or any type with their interface. This
 // header includes none of them.
 
-#include <reprise/detail/core/text.hpp>
-#include <reprise/detail/memory/strides.hpp>
+#include <reprise/detail/base/strides.hpp>
+#include <reprise/detail/base/text.hpp>
 #include <reprise/stream.hpp>
 #include <reprise/tensor.hpp>
 

@@ -5,9 +5,9 @@
 // Two tensors have one shape, or one of them has rank 0; either side may also be a host value.
 // Integers wrap on overflow, and give 0 when divided by 0.
 
-#include <reprise/detail/core/functors.hpp>
-#include <reprise/detail/core/inside.hpp>
-#include <reprise/detail/core/text.hpp>
+#include <reprise/detail/backend/functors.hpp>
+#include <reprise/detail/base/inside.hpp>
+#include <reprise/detail/base/text.hpp>
 #include <reprise/launch.hpp>
 #include <reprise/random.hpp>
 #include <reprise/tensor.hpp>

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <reprise/any_tensor.hpp>
-#include <reprise/detail/core/inside.hpp>
-#include <reprise/detail/core/small_vector.hpp>
-#include <reprise/detail/core/text.hpp>
+#include <reprise/detail/base/inside.hpp>
+#include <reprise/detail/base/small_vector.hpp>
+#include <reprise/detail/base/text.hpp>
 #include <reprise/detail/runtime/names.hpp>
 #include <reprise/tensor.hpp>
 

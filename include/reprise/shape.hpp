@@ -1,6 +1,6 @@
 #pragma once
 
-#include <reprise/detail/core/text.hpp>
+#include <reprise/detail/base/text.hpp>
 #include <reprise/error.hpp>
 
 #include <algorithm>

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <reprise/concepts.hpp>
-#include <reprise/detail/core/inside.hpp>
-#include <reprise/detail/memory/callback.hpp>
-#include <reprise/detail/memory/context.hpp>
+#include <reprise/detail/base/inside.hpp>
+#include <reprise/detail/device/callback.hpp>
+#include <reprise/detail/device/context.hpp>
 #include <reprise/device.hpp>
 #include <reprise/event.hpp>
 #include <reprise/tags.hpp>

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <reprise/detail/core/inside.hpp>
-#include <reprise/detail/core/text.hpp>
-#include <reprise/detail/memory/print.hpp>
-#include <reprise/detail/memory/view.hpp>
+#include <reprise/detail/base/inside.hpp>
+#include <reprise/detail/base/text.hpp>
+#include <reprise/detail/device/print.hpp>
+#include <reprise/detail/device/view.hpp>
 #include <reprise/device.hpp>
 #include <reprise/dtype.hpp>
 #include <reprise/shape.hpp>

@@ -1,8 +1,8 @@
+#include <reprise/bench/detail/cuda/nvml.hpp>
 #include <reprise/bench/detail/gating.hpp>
 #include <reprise/bench/device.hpp>
 #include <reprise/bench/run.hpp>
 #include <reprise/copy.hpp>
-#include <reprise/detail/cuda/nvml.hpp>
 
 #include <algorithm>
 #include <atomic>

@@ -1,7 +1,7 @@
 // Checks a cubin, lists its variables, and trims it to its first kernel.
 
-#include <reprise/detail/core/cubin.hpp>
-#include <reprise/detail/core/cubin_trim.hpp>
+#include <reprise/detail/cubin/cubin.hpp>
+#include <reprise/detail/cubin/trim.hpp>
 
 #include <algorithm>
 #include <cstddef>

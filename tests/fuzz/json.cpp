@@ -1,6 +1,6 @@
 // Reads a document, and does all with it that `load` and `inspect` do. Nothing is launched.
 
-#include <reprise/detail/memory/backend_of.hpp>
+#include <reprise/detail/device/backend_of.hpp>
 #include <reprise/file.hpp>
 #include <reprise/launch.hpp>
 

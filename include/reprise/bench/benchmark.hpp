@@ -3,7 +3,7 @@
 #include <reprise/bench/detail/definition.hpp>
 #include <reprise/bench/mode.hpp>
 #include <reprise/bench/state.hpp>
-#include <reprise/detail/core/inside.hpp>
+#include <reprise/detail/base/inside.hpp>
 
 #include <cstdint>
 #include <functional>

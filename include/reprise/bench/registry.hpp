@@ -1,8 +1,8 @@
 #pragma once
 
 #include <reprise/bench/benchmark.hpp>
-#include <reprise/detail/core/config.hpp>
-#include <reprise/detail/core/inside.hpp>
+#include <reprise/detail/base/config.hpp>
+#include <reprise/detail/base/inside.hpp>
 
 #include <deque>
 #include <string>

@@ -1,8 +1,9 @@
-#include <reprise/detail/core/graph_order.hpp>
-#include <reprise/detail/program/arena.hpp>
-#include <reprise/detail/program/packing.hpp>
-#include <reprise/detail/program/relocation.hpp>
+#include <reprise/detail/passes/arena.hpp>
+#include <reprise/detail/passes/packer.hpp>
+#include <reprise/detail/passes/relocation.hpp>
+#include <reprise/detail/program/graph_order.hpp>
 #include <reprise/detail/program/series.hpp>
+#include <reprise/detail/program/variants.hpp>
 
 #include <cstdint>
 #include <optional>

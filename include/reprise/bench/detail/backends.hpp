@@ -2,14 +2,14 @@
 
 // The two things that timing needs of a back end beyond streams, events and memory.
 
-#include <reprise/detail/core/config.hpp>
+#include <reprise/detail/base/config.hpp>
 #include <reprise/detail/cpu/graphs.hpp>
-#include <reprise/detail/memory/backend_of.hpp>
+#include <reprise/detail/device/backend_of.hpp>
 #include <reprise/error.hpp>
 
 #if REPRISE_WITH_CUDA
-#include <reprise/detail/cuda/plain_graph.hpp>
-#include <reprise/detail/cuda/throttling.hpp>
+#include <reprise/bench/detail/cuda/plain_graph.hpp>
+#include <reprise/bench/detail/cuda/throttling.hpp>
 #endif
 
 #include <string>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <reprise/detail/core/inside.hpp>
+#include <reprise/detail/base/inside.hpp>
 #include <reprise/stream.hpp>
 #include <reprise/tensor.hpp>
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <reprise/bench/context.hpp>
-#include <reprise/detail/core/text.hpp>
+#include <reprise/detail/base/text.hpp>
 #include <reprise/device.hpp>
 
 namespace reprise::bench::detail {

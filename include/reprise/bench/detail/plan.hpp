@@ -4,7 +4,7 @@
 #include <reprise/bench/detail/definition.hpp>
 #include <reprise/bench/mode.hpp>
 #include <reprise/bench/registry.hpp>
-#include <reprise/detail/core/inside.hpp>
+#include <reprise/detail/base/inside.hpp>
 #include <reprise/error.hpp>
 
 #include <algorithm>

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <reprise/detail/format/atomic_file.hpp>
-#include <reprise/detail/format/descriptor.hpp>
+#include <reprise/detail/base/atomic_file.hpp>
+#include <reprise/detail/base/descriptor.hpp>
 #include <reprise/error.hpp>
 
 #include <unistd.h>
@@ -47,14 +47,14 @@ class ResultsFile {
   /// `errno` has the cause of a failure.
   void require(bool succeeded) const {
     if (!succeeded) {
-      const std::string cause = reprise::detail::file_format::system_cause();
+      const std::string cause = reprise::detail::system_cause();
       throw Error{"cannot open '" + path_.string() + "' for writing: " + cause +
                   "; check --benchmark_out"};
     }
   }
 
   std::filesystem::path path_;
-  std::optional<reprise::detail::file_format::AtomicFile> file_;
+  std::optional<reprise::detail::AtomicFile> file_;
   std::ofstream stream_;  // for a pipe or a device, which cannot be replaced
 };
 

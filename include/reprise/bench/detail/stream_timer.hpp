@@ -6,7 +6,7 @@
 #include <reprise/bench/detail/gate.hpp>
 #include <reprise/bench/detail/stopwatch.hpp>
 #include <reprise/bench/mode.hpp>
-#include <reprise/detail/core/text.hpp>
+#include <reprise/detail/base/text.hpp>
 #include <reprise/event.hpp>
 #include <reprise/memory.hpp>
 #include <reprise/stream.hpp>

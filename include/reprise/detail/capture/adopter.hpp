@@ -1,17 +1,19 @@
 #pragma once
 
-#include <reprise/detail/capture/contents.hpp>
 #include <reprise/detail/capture/fixed_memory.hpp>
-#include <reprise/detail/capture/guarded.hpp>
 #include <reprise/detail/capture/planner.hpp>
 #include <reprise/detail/capture/proof.hpp>
-#include <reprise/detail/capture/replay.hpp>
 #include <reprise/detail/capture/request.hpp>
-#include <reprise/detail/program/attribution.hpp>
-#include <reprise/detail/program/copies.hpp>
-#include <reprise/detail/program/packing.hpp>
+#include <reprise/detail/passes/attribution.hpp>
+#include <reprise/detail/passes/copies.hpp>
+#include <reprise/detail/passes/packer.hpp>
+#include <reprise/detail/program/variants.hpp>
+#include <reprise/detail/proof/contents.hpp>
+#include <reprise/detail/proof/guarded.hpp>
+#include <reprise/detail/proof/replay.hpp>
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <exception>
 #include <optional>

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <reprise/detail/capture/contents.hpp>
-#include <reprise/detail/memory/context.hpp>
-#include <reprise/detail/memory/scope.hpp>
-#include <reprise/detail/memory/view.hpp>
-#include <reprise/detail/program/bindings.hpp>
-#include <reprise/detail/program/relocation.hpp>
+#include <reprise/detail/device/context.hpp>
+#include <reprise/detail/device/scope.hpp>
+#include <reprise/detail/device/view.hpp>
+#include <reprise/detail/passes/relocation.hpp>
+#include <reprise/detail/proof/contents.hpp>
+#include <reprise/detail/runtime/bindings.hpp>
 
 #include <algorithm>
 #include <cstdint>

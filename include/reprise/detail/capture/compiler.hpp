@@ -5,13 +5,15 @@
 #include <reprise/detail/capture/proof.hpp>
 #include <reprise/detail/capture/request.hpp>
 #include <reprise/detail/capture/tracer.hpp>
-#include <reprise/detail/program/bindings.hpp>
-#include <reprise/detail/program/copies.hpp>
-#include <reprise/detail/program/packing.hpp>
-#include <reprise/detail/program/relocation.hpp>
+#include <reprise/detail/passes/copies.hpp>
+#include <reprise/detail/passes/packer.hpp>
+#include <reprise/detail/passes/relocation.hpp>
 #include <reprise/detail/program/shapes.hpp>
+#include <reprise/detail/program/variants.hpp>
+#include <reprise/detail/runtime/bindings.hpp>
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <exception>
 #include <optional>

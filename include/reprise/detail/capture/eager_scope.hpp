@@ -1,8 +1,8 @@
 #pragma once
 
 #include <reprise/detail/capture/fixed_memory.hpp>
-#include <reprise/detail/memory/context.hpp>
-#include <reprise/detail/memory/scope.hpp>
+#include <reprise/detail/device/context.hpp>
+#include <reprise/detail/device/scope.hpp>
 
 #include <span>
 #include <unordered_set>

@@ -1,15 +1,15 @@
 #pragma once
 
-#include <reprise/detail/capture/contents.hpp>
+#include <reprise/detail/base/ranges.hpp>
+#include <reprise/detail/base/text.hpp>
 #include <reprise/detail/capture/ledger.hpp>
 #include <reprise/detail/capture/request.hpp>
-#include <reprise/detail/core/ranges.hpp>
-#include <reprise/detail/core/text.hpp>
-#include <reprise/detail/memory/storage_at.hpp>
-#include <reprise/detail/program/bindings.hpp>
+#include <reprise/detail/device/storage_at.hpp>
+#include <reprise/detail/passes/relocation.hpp>
 #include <reprise/detail/program/buffers.hpp>
 #include <reprise/detail/program/program.hpp>
-#include <reprise/detail/program/relocation.hpp>
+#include <reprise/detail/proof/contents.hpp>
+#include <reprise/detail/runtime/bindings.hpp>
 
 #include <algorithm>
 #include <cstdint>

@@ -1,14 +1,14 @@
 #pragma once
 
-#include <reprise/detail/capture/claims.hpp>
-#include <reprise/detail/capture/contents.hpp>
+#include <reprise/detail/base/text.hpp>
 #include <reprise/detail/capture/request.hpp>
 #include <reprise/detail/capture/snapshots.hpp>
-#include <reprise/detail/core/text.hpp>
-#include <reprise/detail/memory/storage_at.hpp>
-#include <reprise/detail/program/bindings.hpp>
+#include <reprise/detail/device/storage_at.hpp>
 #include <reprise/detail/program/buffers.hpp>
 #include <reprise/detail/program/program.hpp>
+#include <reprise/detail/proof/claims.hpp>
+#include <reprise/detail/proof/contents.hpp>
+#include <reprise/detail/runtime/bindings.hpp>
 
 #include <algorithm>
 #include <span>

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <reprise/detail/base/text.hpp>
 #include <reprise/detail/capture/request.hpp>
-#include <reprise/detail/core/text.hpp>
 #include <reprise/signature.hpp>
 
 #include <algorithm>

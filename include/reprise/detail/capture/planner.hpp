@@ -2,10 +2,10 @@
 
 // Turns a trace into a plan whose fixed memory is accounted for.
 
+#include <reprise/detail/base/text.hpp>
 #include <reprise/detail/capture/fixed_memory.hpp>
-#include <reprise/detail/core/text.hpp>
-#include <reprise/detail/program/bindings.hpp>
-#include <reprise/detail/program/relocation.hpp>
+#include <reprise/detail/passes/relocation.hpp>
+#include <reprise/detail/runtime/bindings.hpp>
 #include <reprise/error.hpp>
 
 #include <algorithm>

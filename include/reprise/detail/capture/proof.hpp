@@ -1,11 +1,11 @@
 #pragma once
 
-#include <reprise/detail/capture/contents.hpp>
 #include <reprise/detail/capture/eager_scope.hpp>
 #include <reprise/detail/capture/fixed_memory.hpp>
-#include <reprise/detail/capture/replay.hpp>
 #include <reprise/detail/capture/request.hpp>
 #include <reprise/detail/program/shapes.hpp>
+#include <reprise/detail/proof/contents.hpp>
+#include <reprise/detail/proof/replay.hpp>
 
 #include <cstdint>
 #include <functional>

@@ -2,15 +2,17 @@
 
 // What `compile` or `adopt` was asked for, with the tag and the element types taken out.
 
-#include <reprise/detail/core/backend.hpp>
-#include <reprise/detail/core/text.hpp>
-#include <reprise/detail/memory/view.hpp>
+#include <reprise/detail/backend/backend.hpp>
+#include <reprise/detail/base/text.hpp>
+#include <reprise/detail/device/view.hpp>
+#include <reprise/detail/program/input_request.hpp>
 #include <reprise/detail/program/program.hpp>
 #include <reprise/detail/program/shapes.hpp>
 #include <reprise/dim.hpp>
 #include <reprise/signature.hpp>
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -21,15 +23,6 @@
 #include <vector>
 
 namespace reprise::detail {
-
-struct InputRequest {
-  std::string name;
-  DType dtype = DType::float32;
-  std::vector<std::variant<std::int64_t, Dim>> shape{};
-  bool scalar = false;
-  bool in_place = false;
-  Bytes sample{};  ///< Empty for none. Repeated or cut to fit each shape.
-};
 
 template <Backend B>
 struct Declared {

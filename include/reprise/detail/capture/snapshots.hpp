@@ -1,9 +1,9 @@
 #pragma once
 
-#include <reprise/detail/capture/claims.hpp>
-#include <reprise/detail/capture/contents.hpp>
-#include <reprise/detail/core/bytes.hpp>
-#include <reprise/detail/memory/storage.hpp>
+#include <reprise/detail/base/bytes.hpp>
+#include <reprise/detail/device/storage.hpp>
+#include <reprise/detail/proof/claims.hpp>
+#include <reprise/detail/proof/contents.hpp>
 
 #include <algorithm>
 #include <deque>

@@ -4,8 +4,8 @@
 #include <reprise/detail/capture/fixed_memory.hpp>
 #include <reprise/detail/capture/planner.hpp>
 #include <reprise/detail/capture/request.hpp>
-#include <reprise/detail/core/graph_order.hpp>
-#include <reprise/detail/program/relocation.hpp>
+#include <reprise/detail/passes/relocation.hpp>
+#include <reprise/detail/program/graph_order.hpp>
 #include <reprise/detail/program/shapes.hpp>
 
 #include <array>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <reprise/detail/core/backend.hpp>
+#include <reprise/detail/backend/backend.hpp>
 #include <reprise/detail/cpu/devices.hpp>
 #include <reprise/detail/cpu/memory.hpp>
 #include <reprise/detail/cpu/streams.hpp>

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <reprise/detail/core/functors.hpp>
-#include <reprise/detail/core/text.hpp>
+#include <reprise/detail/backend/functors.hpp>
+#include <reprise/detail/base/text.hpp>
 #include <reprise/detail/cpu/kernel_names.hpp>
 #include <reprise/detail/cpu/kernels.hpp>
 #include <reprise/dtype.hpp>

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <reprise/detail/core/config.hpp>
-#include <reprise/detail/core/process.hpp>
+#include <reprise/detail/base/config.hpp>
+#include <reprise/detail/base/process.hpp>
 #include <reprise/device_properties.hpp>
 
 #include <unistd.h>

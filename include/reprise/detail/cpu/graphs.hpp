@@ -1,12 +1,12 @@
 #pragma once
 
-#include <reprise/detail/core/graph_backend.hpp>
-#include <reprise/detail/core/graph_order.hpp>
+#include <reprise/detail/backend/graph_backend.hpp>
 #include <reprise/detail/cpu/backend.hpp>
 #include <reprise/detail/cpu/builtins.hpp>
 #include <reprise/detail/cpu/kernel_names.hpp>
 #include <reprise/detail/cpu/kernels.hpp>
 #include <reprise/detail/cpu/streams.hpp>
+#include <reprise/detail/program/graph_order.hpp>
 
 #include <memory>
 #include <span>

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <reprise/detail/core/config.hpp>
-#include <reprise/detail/core/text.hpp>
+#include <reprise/detail/base/config.hpp>
+#include <reprise/detail/base/text.hpp>
 #include <reprise/detail/cpu/kernels.hpp>
 #include <reprise/error.hpp>
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <reprise/detail/core/bytes.hpp>
-#include <reprise/detail/core/graph.hpp>
+#include <reprise/detail/base/bytes.hpp>
+#include <reprise/detail/program/graph.hpp>
 
 #include <array>
 #include <bit>

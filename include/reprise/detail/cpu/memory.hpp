@@ -1,7 +1,7 @@
 #pragma once
 
-#include <reprise/detail/core/backend.hpp>
-#include <reprise/detail/core/mapping.hpp>
+#include <reprise/detail/backend/backend.hpp>
+#include <reprise/detail/base/mapping.hpp>
 #include <reprise/detail/cpu/devices.hpp>
 #include <reprise/detail/cpu/streams.hpp>
 

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <reprise/detail/core/backend.hpp>
-#include <reprise/detail/core/graph.hpp>
+#include <reprise/detail/backend/backend.hpp>
 #include <reprise/detail/cpu/kernels.hpp>
 #include <reprise/detail/cpu/worker.hpp>
+#include <reprise/detail/program/graph.hpp>
 #include <reprise/event_flags.hpp>
 
 #include <algorithm>

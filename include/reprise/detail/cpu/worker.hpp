@@ -1,6 +1,6 @@
 #pragma once
 
-#include <reprise/detail/core/process.hpp>
+#include <reprise/detail/base/process.hpp>
 
 #include <chrono>
 #include <condition_variable>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <reprise/detail/core/backend.hpp>
+#include <reprise/detail/backend/backend.hpp>
 #include <reprise/detail/cuda/check.hpp>
 #include <reprise/detail/cuda/driver.hpp>
 

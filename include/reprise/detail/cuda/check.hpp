@@ -1,8 +1,8 @@
 #pragma once
 
-#include <reprise/detail/core/backend.hpp>
-#include <reprise/detail/core/process.hpp>
-#include <reprise/detail/core/text.hpp>
+#include <reprise/detail/backend/backend.hpp>
+#include <reprise/detail/base/process.hpp>
+#include <reprise/detail/base/text.hpp>
 #include <reprise/error.hpp>
 
 #include <cuda_runtime_api.h>

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <reprise/detail/core/backend.hpp>
-#include <reprise/detail/core/config.hpp>
-#include <reprise/detail/core/functors.hpp>
+#include <reprise/detail/backend/backend.hpp>
+#include <reprise/detail/backend/functors.hpp>
+#include <reprise/detail/base/config.hpp>
 #include <reprise/detail/cuda/check.hpp>
 #include <reprise/detail/cuda/devices.hpp>
 #include <reprise/dtype.hpp>

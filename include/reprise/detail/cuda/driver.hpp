@@ -2,8 +2,8 @@
 
 // The driver API, reached through the runtime so that no program links libcuda.
 
-#include <reprise/detail/core/config.hpp>
-#include <reprise/detail/core/process.hpp>
+#include <reprise/detail/base/config.hpp>
+#include <reprise/detail/base/process.hpp>
 #include <reprise/detail/cuda/check.hpp>
 
 #include <cuda.h>

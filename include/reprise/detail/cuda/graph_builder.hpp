@@ -2,9 +2,9 @@
 
 // Builds a CUDA graph from plain data.
 
-#include <reprise/detail/core/graph.hpp>
 #include <reprise/detail/cuda/driver.hpp>
 #include <reprise/detail/cuda/kernels.hpp>
+#include <reprise/detail/program/graph.hpp>
 
 #include <array>
 #include <cstdint>

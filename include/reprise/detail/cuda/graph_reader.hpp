@@ -1,9 +1,9 @@
 #pragma once
 
-#include <reprise/detail/core/graph.hpp>
-#include <reprise/detail/core/graph_order.hpp>
 #include <reprise/detail/cuda/driver.hpp>
 #include <reprise/detail/cuda/kernels.hpp>
+#include <reprise/detail/program/graph.hpp>
+#include <reprise/detail/program/graph_order.hpp>
 
 #include <cstdint>
 #include <memory>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <reprise/detail/core/graph_backend.hpp>
+#include <reprise/detail/backend/graph_backend.hpp>
 #include <reprise/detail/cuda/backend.hpp>
 #include <reprise/detail/cuda/captures.hpp>
 #include <reprise/detail/cuda/devices.hpp>

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <reprise/detail/core/bytes.hpp>
-#include <reprise/detail/core/config.hpp>
-#include <reprise/detail/core/cubin.hpp>
-#include <reprise/detail/core/text.hpp>
+#include <reprise/detail/base/bytes.hpp>
+#include <reprise/detail/base/config.hpp>
+#include <reprise/detail/base/text.hpp>
+#include <reprise/detail/cubin/cubin.hpp>
 #include <reprise/error.hpp>
 
 #include <cuda.h>

@@ -2,8 +2,8 @@
 
 // What the driver knows of a kernel and of its launches, beyond grid and parameters.
 
-#include <reprise/detail/core/graph.hpp>
 #include <reprise/detail/cuda/driver.hpp>
+#include <reprise/detail/program/graph.hpp>
 
 #include <algorithm>
 #include <array>

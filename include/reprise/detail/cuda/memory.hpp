@@ -1,7 +1,7 @@
 #pragma once
 
-#include <reprise/detail/core/backend.hpp>
-#include <reprise/detail/core/mapping.hpp>
+#include <reprise/detail/backend/backend.hpp>
+#include <reprise/detail/base/mapping.hpp>
 #include <reprise/detail/cuda/check.hpp>
 #include <reprise/detail/cuda/devices.hpp>
 #include <reprise/detail/cuda/driver.hpp>

@@ -1,13 +1,13 @@
 #pragma once
 
-#include <reprise/detail/core/code.hpp>
-#include <reprise/detail/core/cubin.hpp>
-#include <reprise/detail/core/cubin_trim.hpp>
+#include <reprise/detail/cubin/cubin.hpp>
+#include <reprise/detail/cubin/trim.hpp>
 #include <reprise/detail/cuda/devices.hpp>
 #include <reprise/detail/cuda/driver.hpp>
 #include <reprise/detail/cuda/images.hpp>
 #include <reprise/detail/cuda/kernels.hpp>
 #include <reprise/detail/cuda/memory.hpp>
+#include <reprise/detail/program/code.hpp>
 
 #include <algorithm>
 #include <cstdint>

@@ -2,11 +2,11 @@
 
 // Streams the end of a document: its blobs, a chunk at a time. blobs.hpp is the way back.
 
-#include <reprise/detail/core/bytes.hpp>
-#include <reprise/detail/core/text.hpp>
-#include <reprise/detail/format/atomic_file.hpp>
+#include <reprise/detail/base/atomic_file.hpp>
+#include <reprise/detail/base/bytes.hpp>
+#include <reprise/detail/base/crc32c.hpp>
+#include <reprise/detail/base/text.hpp>
 #include <reprise/detail/format/base64.hpp>
-#include <reprise/detail/format/crc32c.hpp>
 #include <reprise/detail/format/extent.hpp>
 #include <reprise/detail/format/json_text.hpp>
 #include <reprise/detail/format/schema.hpp>

@@ -2,10 +2,10 @@
 
 // Finds a document's blobs, and decodes them.
 
-#include <reprise/detail/core/bytes.hpp>
-#include <reprise/detail/core/text.hpp>
+#include <reprise/detail/base/bytes.hpp>
+#include <reprise/detail/base/crc32c.hpp>
+#include <reprise/detail/base/text.hpp>
 #include <reprise/detail/format/base64.hpp>
-#include <reprise/detail/format/crc32c.hpp>
 #include <reprise/detail/format/document.hpp>
 #include <reprise/detail/format/json_value.hpp>
 #include <reprise/detail/format/lift.hpp>

@@ -3,10 +3,10 @@
 // The checksum of a target. It is taken over values, not text, so that a file may be reformatted.
 // docs/format.md gives the order, which never changes.
 
-#include <reprise/detail/core/bytes.hpp>
-#include <reprise/detail/core/code.hpp>
-#include <reprise/detail/format/crc32c.hpp>
+#include <reprise/detail/base/bytes.hpp>
+#include <reprise/detail/base/crc32c.hpp>
 #include <reprise/detail/format/schema.hpp>
+#include <reprise/detail/program/code.hpp>
 #include <reprise/detail/program/program.hpp>
 
 #include <array>

@@ -3,11 +3,11 @@
 // Reads the parts of a program out of JSON. It checks types and ranges; how the parts fit together
 // is for `validate`.
 
-#include <reprise/detail/core/code.hpp>
-#include <reprise/detail/core/text.hpp>
+#include <reprise/detail/base/text.hpp>
 #include <reprise/detail/format/document.hpp>
 #include <reprise/detail/format/json_value.hpp>
 #include <reprise/detail/format/schema.hpp>
+#include <reprise/detail/program/code.hpp>
 #include <reprise/detail/program/program.hpp>
 #include <reprise/error.hpp>
 

@@ -2,10 +2,10 @@
 
 // Parses a file, and tells one that this release reads from all that a user might give instead.
 
-#include <reprise/detail/core/text.hpp>
+#include <reprise/detail/base/mapped_file.hpp>
+#include <reprise/detail/base/text.hpp>
 #include <reprise/detail/format/json_value.hpp>
 #include <reprise/detail/format/lift.hpp>
-#include <reprise/detail/format/mapped_file.hpp>
 #include <reprise/detail/format/schema.hpp>
 #include <reprise/detail/program/limits.hpp>
 #include <reprise/error.hpp>

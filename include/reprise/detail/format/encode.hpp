@@ -2,9 +2,9 @@
 
 // Prints the parts of a valid program as JSON. decode.hpp is the way back.
 
-#include <reprise/detail/core/code.hpp>
 #include <reprise/detail/format/json_text.hpp>
 #include <reprise/detail/format/schema.hpp>
+#include <reprise/detail/program/code.hpp>
 #include <reprise/detail/program/program.hpp>
 
 #include <algorithm>

@@ -2,7 +2,7 @@
 
 // Holds a document to the limits as its text goes by, so that one past them is never parsed.
 
-#include <reprise/detail/core/text.hpp>
+#include <reprise/detail/base/text.hpp>
 #include <reprise/detail/program/limits.hpp>
 #include <reprise/error.hpp>
 

@@ -3,7 +3,7 @@
 // Prints JSON for people: what is short goes on one line, and the rest is indented.
 // nlohmann_json would give each number of a launch size a line of its own.
 
-#include <reprise/detail/core/text.hpp>
+#include <reprise/detail/base/text.hpp>
 #include <reprise/detail/format/schema.hpp>
 #include <reprise/error.hpp>
 

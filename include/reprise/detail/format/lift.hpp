@@ -3,7 +3,7 @@
 // Takes base64 and parameters out of a document before it is parsed. nlohmann_json reads a long
 // string a hundred times slower than `memchr` skips it, and would copy it too.
 
-#include <reprise/detail/core/text.hpp>
+#include <reprise/detail/base/text.hpp>
 #include <reprise/detail/format/base64.hpp>
 #include <reprise/detail/format/extent.hpp>
 #include <reprise/detail/format/schema.hpp>

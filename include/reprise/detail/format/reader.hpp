@@ -1,16 +1,16 @@
 #pragma once
 
-#include <reprise/detail/core/bytes.hpp>
-#include <reprise/detail/core/code.hpp>
-#include <reprise/detail/core/cubin.hpp>
-#include <reprise/detail/core/text.hpp>
+#include <reprise/detail/base/bytes.hpp>
+#include <reprise/detail/base/mapped_file.hpp>
+#include <reprise/detail/base/text.hpp>
+#include <reprise/detail/cubin/cubin.hpp>
 #include <reprise/detail/format/blobs.hpp>
 #include <reprise/detail/format/checksum.hpp>
 #include <reprise/detail/format/decode.hpp>
 #include <reprise/detail/format/document.hpp>
-#include <reprise/detail/format/mapped_file.hpp>
 #include <reprise/detail/format/schema.hpp>
 #include <reprise/detail/format/weights_file.hpp>
+#include <reprise/detail/program/code.hpp>
 #include <reprise/detail/program/program.hpp>
 #include <reprise/detail/program/validate.hpp>
 #include <reprise/error.hpp>
@@ -36,13 +36,13 @@ class FileReader {
  public:
   explicit FileReader(const std::filesystem::path& path) : name_(text('\'', path.string(), '\'')) {
     try {
-      file_ = file_format::MappedFile(path);
+      file_ = MappedFile(path);
     } catch (const Error& error) {
       throw Error(text("cannot load ", name_, ": ", error.what(),
                        "; give the path of a file that Executable::save wrote"));
     }
     naming_file([&] {
-      read_document(file_format::as_text(file_.bytes()));
+      read_document(as_text(file_.bytes()));
       if (weights_record_) weights_.emplace(path, *weights_record_);
     });
   }
@@ -50,7 +50,7 @@ class FileReader {
   /// `bytes` must outlive the reader.
   explicit FileReader(std::span<const std::byte> bytes)
       : name_(text("the ", counted(bytes.size(), "byte"), " given as a file")) {
-    naming_file([&] { read_document(file_format::as_text(bytes)); });
+    naming_file([&] { read_document(as_text(bytes)); });
     if (weights_record_) {
       refuse(text("its weights are in the file '", weights_record_->file,
                   "' beside it; load it by its path, or save it without safetensors"));
@@ -80,7 +80,7 @@ class FileReader {
       }
       const std::uint64_t at = *blob.weights_offset + chunk.offset;
       std::memcpy(out.data(), weights_->file().bytes().data() + at, out.size());
-      if (file_format::crc32c(out) == chunk.crc32c) return;
+      if (crc32c(out) == chunk.crc32c) return;
       weights_->refuse(text("was changed between bytes ", at, " and ", at + out.size()));
     });
   }
@@ -183,7 +183,7 @@ class FileReader {
   }
 
   std::string name_;
-  file_format::MappedFile file_;
+  MappedFile file_;
   std::optional<file_format::WeightsRecord> weights_record_;
   std::optional<file_format::WeightsFile> weights_;
   Program program_;

@@ -2,10 +2,10 @@
 
 // Writes a program's weights as a safetensors file. weights_file.hpp is the way back.
 
-#include <reprise/detail/core/bytes.hpp>
-#include <reprise/detail/core/text.hpp>
-#include <reprise/detail/format/atomic_file.hpp>
-#include <reprise/detail/format/crc32c.hpp>
+#include <reprise/detail/base/atomic_file.hpp>
+#include <reprise/detail/base/bytes.hpp>
+#include <reprise/detail/base/crc32c.hpp>
+#include <reprise/detail/base/text.hpp>
 #include <reprise/detail/format/json_text.hpp>
 #include <reprise/detail/format/schema.hpp>
 #include <reprise/detail/program/program.hpp>

@@ -3,11 +3,11 @@
 // Finds the weights file that a document names. Its header is checked but never parsed: the
 // document says where each blob lies.
 
-#include <reprise/detail/core/bytes.hpp>
-#include <reprise/detail/core/text.hpp>
-#include <reprise/detail/format/crc32c.hpp>
+#include <reprise/detail/base/bytes.hpp>
+#include <reprise/detail/base/crc32c.hpp>
+#include <reprise/detail/base/mapped_file.hpp>
+#include <reprise/detail/base/text.hpp>
 #include <reprise/detail/format/json_value.hpp>
-#include <reprise/detail/format/mapped_file.hpp>
 #include <reprise/detail/format/schema.hpp>
 #include <reprise/detail/program/limits.hpp>
 #include <reprise/error.hpp>

@@ -1,16 +1,16 @@
 #pragma once
 
-#include <reprise/detail/core/bytes.hpp>
-#include <reprise/detail/core/code.hpp>
-#include <reprise/detail/core/cubin.hpp>
-#include <reprise/detail/core/text.hpp>
-#include <reprise/detail/format/atomic_file.hpp>
+#include <reprise/detail/base/atomic_file.hpp>
+#include <reprise/detail/base/bytes.hpp>
+#include <reprise/detail/base/text.hpp>
+#include <reprise/detail/cubin/cubin.hpp>
 #include <reprise/detail/format/blob_writer.hpp>
 #include <reprise/detail/format/checksum.hpp>
 #include <reprise/detail/format/encode.hpp>
 #include <reprise/detail/format/lift.hpp>
 #include <reprise/detail/format/safetensors.hpp>
 #include <reprise/detail/format/schema.hpp>
+#include <reprise/detail/program/code.hpp>
 #include <reprise/detail/program/program.hpp>
 #include <reprise/detail/program/validate.hpp>
 #include <reprise/error.hpp>

@@ -2,9 +2,9 @@
 
 // What a buffer's description says about its contents.
 
-#include <reprise/detail/core/bytes.hpp>
-#include <reprise/detail/core/mapping.hpp>
-#include <reprise/detail/core/text.hpp>
+#include <reprise/detail/base/bytes.hpp>
+#include <reprise/detail/base/mapping.hpp>
+#include <reprise/detail/base/text.hpp>
 #include <reprise/detail/program/program.hpp>
 #include <reprise/dtype.hpp>
 

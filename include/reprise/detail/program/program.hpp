@@ -3,8 +3,8 @@
 // An executable as plain data. Compiling fills it from the process and loading
 // from a file; one instantiator runs it either way.
 
-#include <reprise/detail/core/bytes.hpp>
-#include <reprise/detail/core/graph.hpp>
+#include <reprise/detail/base/bytes.hpp>
+#include <reprise/detail/program/graph.hpp>
 #include <reprise/detail/program/series.hpp>
 #include <reprise/dtype.hpp>
 #include <reprise/shape.hpp>

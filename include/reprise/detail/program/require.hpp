@@ -2,7 +2,7 @@
 
 // What every part of validation uses.
 
-#include <reprise/detail/core/text.hpp>
+#include <reprise/detail/base/text.hpp>
 #include <reprise/dtype.hpp>
 #include <reprise/error.hpp>
 

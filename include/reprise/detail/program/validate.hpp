@@ -2,7 +2,7 @@
 
 // Checks the invariants that the rest of the library indexes by without looking.
 
-#include <reprise/detail/core/code.hpp>
+#include <reprise/detail/program/code.hpp>
 #include <reprise/detail/program/program.hpp>
 #include <reprise/detail/program/require.hpp>
 #include <reprise/detail/program/shapes.hpp>

@@ -2,13 +2,13 @@
 
 // Checks buffers, and what a sample says it left in them.
 
-#include <reprise/detail/core/code.hpp>
 #include <reprise/detail/program/buffers.hpp>
+#include <reprise/detail/program/code.hpp>
 #include <reprise/detail/program/limits.hpp>
-#include <reprise/detail/program/packing.hpp>
 #include <reprise/detail/program/program.hpp>
 #include <reprise/detail/program/require.hpp>
 #include <reprise/detail/program/shapes.hpp>
+#include <reprise/detail/program/variants.hpp>
 
 #include <cmath>
 #include <cstddef>

@@ -3,11 +3,11 @@
 // Checks the series from which plans are unpacked.
 
 #include <reprise/detail/program/limits.hpp>
-#include <reprise/detail/program/packing.hpp>
 #include <reprise/detail/program/program.hpp>
 #include <reprise/detail/program/require.hpp>
 #include <reprise/detail/program/series.hpp>
 #include <reprise/detail/program/shapes.hpp>
+#include <reprise/detail/program/variants.hpp>
 
 #include <algorithm>
 #include <cstddef>

@@ -2,7 +2,7 @@
 
 // Checks one shape's graph, relocations and outputs.
 
-#include <reprise/detail/core/graph.hpp>
+#include <reprise/detail/program/graph.hpp>
 #include <reprise/detail/program/program.hpp>
 #include <reprise/detail/program/require.hpp>
 #include <reprise/detail/program/shapes.hpp>

@@ -2,8 +2,8 @@
 
 // Checks a call's arguments against a signature. Messages are built only on failure.
 
-#include <reprise/detail/core/text.hpp>
-#include <reprise/detail/memory/view.hpp>
+#include <reprise/detail/base/text.hpp>
+#include <reprise/detail/device/view.hpp>
 #include <reprise/signature.hpp>
 
 #include <algorithm>

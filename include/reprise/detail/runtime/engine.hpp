@@ -1,17 +1,17 @@
 #pragma once
 
-#include <reprise/detail/core/small_vector.hpp>
-#include <reprise/detail/memory/late_release.hpp>
-#include <reprise/detail/program/bindings.hpp>
-#include <reprise/detail/program/instance.hpp>
-#include <reprise/detail/program/packing.hpp>
+#include <reprise/detail/base/small_vector.hpp>
+#include <reprise/detail/device/late_release.hpp>
+#include <reprise/detail/device/profiled.hpp>
+#include <reprise/detail/passes/scalars.hpp>
 #include <reprise/detail/program/program.hpp>
-#include <reprise/detail/program/scalars.hpp>
 #include <reprise/detail/program/validate.hpp>
+#include <reprise/detail/program/variants.hpp>
 #include <reprise/detail/runtime/arguments.hpp>
+#include <reprise/detail/runtime/bindings.hpp>
+#include <reprise/detail/runtime/instance.hpp>
 #include <reprise/detail/runtime/lanes.hpp>
 #include <reprise/detail/runtime/names.hpp>
-#include <reprise/detail/runtime/profiled.hpp>
 #include <reprise/detail/runtime/shape_matcher.hpp>
 #include <reprise/detail/runtime/staging.hpp>
 #include <reprise/detail/runtime/turns.hpp>

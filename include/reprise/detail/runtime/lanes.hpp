@@ -1,8 +1,8 @@
 #pragma once
 
-#include <reprise/detail/core/light_mutex.hpp>
-#include <reprise/detail/memory/context.hpp>
-#include <reprise/detail/program/instance.hpp>
+#include <reprise/detail/base/light_mutex.hpp>
+#include <reprise/detail/device/context.hpp>
+#include <reprise/detail/runtime/instance.hpp>
 
 #include <algorithm>
 #include <array>

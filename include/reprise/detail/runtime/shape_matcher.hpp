@@ -1,7 +1,7 @@
 #pragma once
 
-#include <reprise/detail/core/small_vector.hpp>
-#include <reprise/detail/core/text.hpp>
+#include <reprise/detail/base/small_vector.hpp>
+#include <reprise/detail/base/text.hpp>
 #include <reprise/detail/program/shapes.hpp>
 #include <reprise/detail/runtime/arguments.hpp>
 #include <reprise/signature.hpp>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <reprise/detail/memory/view.hpp>
+#include <reprise/detail/device/view.hpp>
 
 #include <utility>
 #include <vector>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <reprise/detail/memory/turn.hpp>
+#include <reprise/detail/device/turn.hpp>
 #include <reprise/error.hpp>
 
 #include <algorithm>

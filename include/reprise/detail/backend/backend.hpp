@@ -1,0 +1,117 @@
+#pragma once
+
+// What the layers above ask of a kind of device.
+
+#include <reprise/detail/base/bytes.hpp>
+#include <reprise/detail/program/graph.hpp>
+#include <reprise/device_properties.hpp>
+#include <reprise/event_flags.hpp>
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+namespace reprise::detail {
+
+struct StreamInfo {
+  int device = 0;
+  int priority = 0;
+  std::uint64_t id = 0;  ///< Never used again in this process, unlike a handle.
+};
+
+enum class MemoryKind : std::uint8_t { unknown, device, pinned, managed };
+
+/// The allocation that an address lies in.
+struct Location {
+  MemoryKind kind = MemoryKind::unknown;
+  Range range{};
+};
+
+using HostFunction = void (*)(void*);
+
+template <class B>
+concept DeviceBackend = requires(int device) {
+  { B::name } -> std::convertible_to<const char*>;
+  { B::device_count() } noexcept -> std::same_as<int>;
+  B::require_devices();  // throws the reason why there are none
+  B::init(device);
+  { B::current_device() } -> std::same_as<int>;
+  { B::is_current(device) } -> std::same_as<bool>;  // and ready for calls on this thread
+  B::set_device(device);
+  typename B::OnDevice;  // makes a device current while it lives
+  { B::properties(device) } -> std::same_as<DeviceProperties>;
+  { B::architecture(device) } -> std::same_as<std::string>;
+  B::synchronize_device(device);
+  { B::driver_version() } -> std::same_as<Version>;
+  { B::runtime_version() } -> std::same_as<Version>;
+};
+
+template <class B>
+concept StreamBackend = requires(int device, typename B::Stream stream, typename B::Event event) {
+  { B::create_stream(device, 0) } -> std::same_as<typename B::Stream>;
+  { B::destroy(stream) } noexcept;  // does not wait
+  { B::describe(stream) } -> std::same_as<StreamInfo>;
+  { B::query(stream) } -> std::same_as<bool>;
+  B::synchronize(stream);
+  B::enqueue(stream, HostFunction{}, nullptr);
+
+  { B::create_event(device, EventFlags::none) } -> std::same_as<typename B::Event>;
+  { B::destroy(event) } noexcept;
+  B::record(event, stream);
+  B::wait(stream, event);
+  { B::query(event) } -> std::same_as<bool>;
+  B::synchronize(event);
+  { B::elapsed_ms(event, event) } -> std::same_as<std::optional<float>>;  // none until finished
+};
+
+template <class B>
+concept MemoryBackend =
+    requires(int device, typename B::Stream stream, void* pointer, std::size_t bytes, Range range) {
+      // These three return null when memory has run out. The second keeps the range's low 32 bits.
+      { B::allocate(device, bytes) } -> std::same_as<void*>;
+      { B::allocate_like(device, range) } -> std::same_as<std::shared_ptr<std::byte>>;
+      { B::allocate_pinned(bytes) } -> std::same_as<std::shared_ptr<std::byte>>;
+      { B::deallocate(device, pointer) } noexcept;
+      { B::page_bytes } -> std::convertible_to<std::size_t>;  // what `allocate_like` maps at a time
+      { B::locate(Address{}) } -> std::same_as<Location>;
+      { B::device_of(pointer) } -> std::same_as<int>;  // throws if no device can reach it
+
+      B::copy(pointer, pointer, bytes, stream);
+      B::upload(pointer, pointer, bytes, stream);  // the host source may go once this returns
+      B::fill(pointer, std::uint32_t{}, FillOp{}, stream);
+    };
+
+/// As much of capturing as streams and tensors must know. The rest is in `B::Graphs`, a
+/// `GraphBackend` that is only declared here, so that the device layer compiles quickly without it.
+template <class B>
+concept CaptureAware = requires(typename B::Stream stream) {
+  { B::is_capturing(stream) } -> std::same_as<bool>;
+  B::keep_in_capture(stream, HostFunction{}, nullptr);  // called when the graph's last use is over
+  typename B::BesideCapture;  // while it lives, this thread's calls do not break its capture
+  typename B::Graphs;
+};
+
+template <class B>
+concept Backend = DeviceBackend<B> && StreamBackend<B> && MemoryBackend<B> && CaptureAware<B>;
+
+/// What both back ends say of the mistakes that end a capture.
+namespace capture_mistake {
+
+inline constexpr const char* waited =
+    "the function synchronised, queried a stream or event, or read a value to the host while it "
+    "was being captured; nothing runs during a capture, so keep values on the device";
+inline constexpr const char* unjoined =
+    "the function forked work to another stream and never joined it; make the current stream "
+    "wait for that one before returning";
+inline constexpr const char* isolated =
+    "a captured stream waited on work outside its capture; wait for that work before capturing";
+inline constexpr const char* broken =
+    "the capture was broken by a call that captures forbid, such as synchronising, allocating "
+    "with cudaMalloc, or cudaDeviceSynchronize on any thread; remove the call, or retry if it "
+    "came from another thread";
+
+}  // namespace capture_mistake
+}  // namespace reprise::detail

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <reprise/detail/base/text.hpp>
+#include <reprise/error.hpp>
+#include <reprise/shape.hpp>
+
+#include <cstddef>
+#include <cstdint>
+
+namespace reprise::detail {
+
+/// Throws `ArgumentError` unless `stride_of(axis)`, in elements, lays `shape` out as a tensor is.
+/// Libraries put anything in a stride that is never multiplied by more than 0, so those pass.
+template <class StrideOf>
+void require_row_major(const char* what, const Shape& shape, StrideOf stride_of) {
+  if (shape.count() == 0) return;
+  std::int64_t dense = 1;
+  for (std::size_t axis = shape.rank(); axis-- != 0; dense *= shape[axis]) {
+    const auto stride = static_cast<std::int64_t>(stride_of(axis));
+    if (shape[axis] == 1 || stride == dense) continue;
+    throw ArgumentError(text(what, " of shape ", shape, " has stride ", stride, " on axis ", axis,
+                             ", not ", dense, "; a tensor is dense and row-major"));
+  }
+}
+
+}  // namespace reprise::detail

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <reprise/detail/backend/backend.hpp>
+#include <reprise/detail/base/config.hpp>
+#include <reprise/detail/base/philox.hpp>
+#include <reprise/dtype.hpp>
+#include <reprise/error.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <utility>
+
+namespace reprise::detail {
+
+template <Backend B>
+class Storage;
+template <Backend B>
+class StorageRef;
+template <Backend B>
+class StreamState;
+
+/// Streams are ordered by whether an access reads or writes. The finer grades tell `compile` what
+/// it may assume, and are in rising order.
+enum class Access : std::uint8_t {
+  lookup,  ///< A read of what is known never to change, such as another executable's weights.
+  read,
+  write,   ///< It may write, as a kernel that is given a mutable pointer may.
+  store,   ///< It does write.
+  update,  ///< A write to another executable's state, which needs no declaring.
+};
+
+constexpr bool only_reads(Access access) noexcept { return access <= Access::read; }
+
+/// Takes over what the thread that made it allocates, touches and draws, while it lives. This is
+/// how `compile` sees into a function without this layer knowing of it.
+template <Backend B>
+class REPRISE_DETAIL_VISIBLE Scope {
+ public:
+  Scope(const Scope&) = delete;
+  Scope& operator=(const Scope&) = delete;
+
+  static Scope* current() noexcept { return slot(); }
+  static bool in_capture() noexcept { return slot() != nullptr && slot()->capturing_; }
+
+  /// Comes before anything that makes the host wait for the device.
+  static void forbid_waiting() {
+    if (in_capture()) [[unlikely]]
+      throw CaptureError(capture_mistake::waited);
+  }
+
+  virtual StorageRef<B> allocate(std::size_t bytes, StreamState<B>& stream) = 0;
+  virtual void use(Storage<B>& storage, DType dtype, StreamState<B>& stream, Access access) = 0;
+  virtual void upload(void* target, std::span<const std::byte> source, DType dtype,
+                      StreamState<B>& stream) = 0;
+  virtual Draw draw(std::uint64_t count) = 0;
+  /// Work is being queued that no file can hold, for this reason.
+  virtual void note_obstacle(const std::string& /*why*/) {}
+
+ protected:
+  explicit Scope(bool capturing) : capturing_(capturing), outer_(std::exchange(slot(), this)) {}
+  ~Scope() { slot() = outer_; }
+
+ private:
+  static Scope*& slot() noexcept {
+    static thread_local Scope* scope = nullptr;
+    return scope;
+  }
+
+  bool capturing_;
+  Scope* outer_;
+};
+
+}  // namespace reprise::detail

@@ -1,0 +1,158 @@
+#pragma once
+
+#include <reprise/detail/backend/backend.hpp>
+#include <reprise/detail/device/block_pool.hpp>
+#include <reprise/detail/device/scope.hpp>
+#include <reprise/detail/device/stream_state.hpp>
+#include <reprise/detail/device/streams.hpp>
+#include <reprise/detail/device/turn.hpp>
+
+#include <algorithm>
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+namespace reprise::detail {
+
+template <Backend B>
+class Allocator;
+
+/// The streams that may still be working on some memory: the last to write, and readers since.
+template <Backend B>
+class Users {
+ public:
+  using Stream = StreamState<B>;
+
+  /// Orders `stream` after the work that its access conflicts with. Readers do not wait for each
+  /// other.
+  void add(Stream& stream, Access access) {
+    const bool known = std::ranges::any_of(streams_, [&](auto& s) { return s.get() == &stream; });
+    if (only_reads(access) && !streams_.empty()) {
+      if (known) return;
+      Streams<B>::order(*streams_.front(), stream);
+      // So that a weight does not collect every stream that has ever read it.
+      const typename B::BesideCapture beside;
+      for (auto reader = streams_.begin() + 1; reader != streams_.end();) {  // `idle` may throw
+        reader = (*reader)->retired() && (*reader)->idle() ? streams_.erase(reader) : reader + 1;
+      }
+    } else {
+      for (const auto& earlier : streams_) Streams<B>::order(*earlier, stream);
+      streams_.clear();
+    }
+    streams_.push_back(stream.shared_from_this());
+  }
+
+  [[nodiscard]] const std::vector<typename Stream::Ptr>& streams() const { return streams_; }
+  [[nodiscard]] Stream* sole() const { return streams_.size() == 1 ? streams_[0].get() : nullptr; }
+
+ private:
+  std::vector<typename Stream::Ptr> streams_;
+};
+
+/// The memory behind tensors: a block of the allocator's, or someone else's kept alive by an owner.
+template <Backend B>
+class Storage {
+ public:
+  using Stream = StreamState<B>;
+
+  Storage(Allocator<B>& allocator, int device, Range range, MemoryKind kind)
+      : allocator_(&allocator), range_(range), device_(device), kind_(kind) {}
+
+  [[nodiscard]] Range range() const noexcept { return range_; }
+  [[nodiscard]] std::byte* data() const noexcept { return pointer_to(range_.base); }
+  [[nodiscard]] int device() const noexcept { return device_; }
+  [[nodiscard]] MemoryKind kind() const noexcept { return kind_; }
+  [[nodiscard]] bool keeps_alive() const noexcept { return block_ != nullptr || owner_; }
+  [[nodiscard]] std::size_t references() const noexcept { return references_.load(); }
+
+  /// Comes before any work on this memory is queued on `stream`.
+  void use(DType dtype, Stream& stream, Access access) {
+    if (Scope<B>* scope = Scope<B>::current()) [[unlikely]]
+      return scope->use(*this, dtype, stream, access);
+    order(stream, access);
+  }
+
+  /// `use`, unseen by any scope.
+  void order(Stream& stream, Access access) {
+    if (sole_.load(std::memory_order_acquire) != &stream) [[unlikely]]
+      add_user(stream, access);
+  }
+
+  [[nodiscard]] Turn& turn() noexcept { return turn_; }
+
+  /// Makes the host wait for every stream that has used this memory.
+  void wait() {
+    Scope<B>::forbid_waiting();
+    std::unique_lock lock(mutex_);
+    const auto streams = users_.streams();
+    lock.unlock();
+    for (const auto& stream : streams) Streams<B>::drain(*stream);
+  }
+
+ private:
+  friend class Allocator<B>;
+  friend class StorageRef<B>;
+  friend class Spares<Storage>;
+
+  [[gnu::noinline]] void add_user(Stream& stream, Access access) {
+    const std::scoped_lock lock(mutex_);
+    users_.add(stream, access);
+    sole_.store(users_.sole(), std::memory_order_release);
+  }
+
+  std::atomic<std::size_t> references_{1};
+  std::atomic<Stream*> sole_{nullptr};  // `users_.sole()`, to be read without the lock
+  Allocator<B>* allocator_;
+  BlockPool<>::Block* block_ = nullptr;
+  Storage* next_spare_ = nullptr;
+  Range range_;
+  int device_;
+  MemoryKind kind_;
+  std::shared_ptr<const void> owner_;
+  Turn turn_;
+  std::mutex mutex_;
+  Users<B> users_;
+};
+
+/// A counted reference. The count is in the storage, which the allocator reuses whole, so making
+/// a tensor does not touch the heap.
+template <Backend B>
+class StorageRef {
+ public:
+  StorageRef() = default;
+  /// Takes over a reference that has been counted.
+  explicit StorageRef(Storage<B>* counted) noexcept : storage_(counted) {}
+  StorageRef(const StorageRef& other) noexcept : storage_(other.storage_) {
+    if (storage_ != nullptr) storage_->references_.fetch_add(1, std::memory_order_relaxed);
+  }
+  StorageRef(StorageRef&& other) noexcept : storage_(std::exchange(other.storage_, nullptr)) {}
+  StorageRef& operator=(StorageRef other) noexcept {
+    std::swap(storage_, other.storage_);
+    return *this;
+  }
+  ~StorageRef() {
+    if (storage_ != nullptr && storage_->references_.fetch_sub(1, std::memory_order_acq_rel) == 1) {
+      storage_->allocator_->release(storage_);
+    }
+  }
+
+  /// Another reference to `storage`, or none if its last one is gone.
+  static StorageRef share(Storage<B>& storage) noexcept {
+    std::size_t count = storage.references_.load();
+    while (count != 0 && !storage.references_.compare_exchange_weak(count, count + 1)) {
+    }
+    return StorageRef(count != 0 ? &storage : nullptr);
+  }
+
+  [[nodiscard]] Storage<B>* get() const noexcept { return storage_; }
+  Storage<B>* operator->() const noexcept { return storage_; }
+  Storage<B>& operator*() const noexcept { return *storage_; }
+  explicit operator bool() const noexcept { return storage_ != nullptr; }
+
+ private:
+  Storage<B>* storage_ = nullptr;
+};
+
+}  // namespace reprise::detail

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <reprise/detail/backend/backend.hpp>
+#include <reprise/detail/device/context.hpp>
+#include <reprise/detail/device/storage.hpp>
+
+namespace reprise::detail {
+
+/// What an address leads to: a live tensor of ours, someone else's whole allocation, which the
+/// result does not keep alive, or nothing.
+template <Backend B>
+StorageRef<B> storage_at(int device, Address address) {
+  Allocator<B>& allocator = Context<B>::of(device).allocator();
+  if (const auto ours = allocator.find(address)) {
+    return *ours && (*ours)->range().contains(address) ? *ours : StorageRef<B>();
+  }
+  const Location found = B::locate(address);
+  if (found.kind == MemoryKind::unknown) return {};
+  return allocator.wrap(found.range, found.kind, nullptr);
+}
+
+/// How messages name memory that no file can hold.
+inline const char* host_memory_name(MemoryKind kind) {
+  return kind == MemoryKind::pinned ? "pinned memory" : "managed memory";
+}
+
+}  // namespace reprise::detail

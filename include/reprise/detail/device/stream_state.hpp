@@ -1,0 +1,163 @@
+#pragma once
+
+#include <reprise/detail/backend/backend.hpp>
+#include <reprise/detail/base/config.hpp>
+#include <reprise/detail/base/process.hpp>
+#include <reprise/detail/device/spares.hpp>
+
+#include <atomic>
+#include <exception>
+#include <memory>
+#include <mutex>
+#include <shared_mutex>
+#include <type_traits>
+#include <utility>
+
+namespace reprise::detail {
+
+template <Backend B>
+class Storage;
+
+template <Backend B>
+struct Destroy {
+  void operator()(typename B::Event event) const noexcept { B::destroy(event); }
+};
+
+template <Backend B>
+using UniqueEvent = std::unique_ptr<std::remove_pointer_t<typename B::Event>, Destroy<B>>;
+
+/// One stream. Storage and the allocator keep it alive for as long as they may have to wait for
+/// it, which can be well after the program has dropped its last `Stream`.
+template <Backend B>
+class StreamState : public std::enable_shared_from_this<StreamState<B>> {
+ public:
+  using Ptr = std::shared_ptr<StreamState>;
+
+  StreamState(typename B::Stream handle, StreamInfo info, bool owned)
+      : handle_(handle), info_(info), owned_(owned) {}
+  StreamState(const StreamState&) = delete;
+  StreamState& operator=(const StreamState&) = delete;
+  ~StreamState() {
+    if (owned_) B::destroy(handle_);
+  }
+
+  [[nodiscard]] typename B::Stream handle() const noexcept { return handle_; }
+  [[nodiscard]] int device() const noexcept { return info_.device; }
+  [[nodiscard]] int priority() const noexcept { return info_.priority; }
+  [[nodiscard]] std::uint64_t id() const noexcept { return info_.id; }
+
+  /// The kind of reference that a `Stream` holds. While none exists, no work can be queued.
+  [[nodiscard]] Ptr lease() {
+    const std::scoped_lock lock(mutex_);
+    Ptr leased = lease_.lock();
+    if (!leased) {
+      leased = Ptr(std::make_shared<Lease>(this->shared_from_this()), this);
+      lease_ = leased;
+      ++leases_;
+    }
+    return leased;
+  }
+
+  [[nodiscard]] bool retired() const {
+    const std::scoped_lock lock(mutex_);
+    return lease_.expired();
+  }
+
+  /// While it lives and is true, `handle()` may be used.
+  struct Pin {
+    bool usable;
+    std::shared_lock<std::shared_mutex> lock{};
+
+    explicit operator bool() const noexcept { return usable; }
+  };
+
+  /// A borrowed handle may be destroyed as soon as its last lease is gone, so that waits for pins.
+  [[nodiscard]] Pin pin() {
+    if (owned_) return {true};
+    std::shared_lock lock(pins_);
+    if (retired()) return {false};
+    return {true, std::move(lock)};
+  }
+
+  /// Without its handle, only synchronising the device shows that a stream is idle. Call this
+  /// first, and pass what it returns to `note_drained` afterwards.
+  [[nodiscard]] std::uint64_t retirement() const {
+    const std::scoped_lock lock(mutex_);
+    return lease_.expired() ? leases_ : 0;
+  }
+
+  void note_drained(std::uint64_t retirement) {
+    const std::scoped_lock lock(mutex_);
+    if (retirement == leases_) drained_ = retirement;
+  }
+
+  [[nodiscard]] bool drained() const {
+    const std::scoped_lock lock(mutex_);
+    return drained_ == leases_;
+  }
+
+  /// Whether all work is known to be done. Never waits, and never disturbs a capture.
+  [[nodiscard]] bool idle() {
+    if (const Pin pinned = pin()) return !B::is_capturing(handle_) && B::query(handle_);
+    return drained();
+  }
+
+  /// Makes `other` wait for the work queued here so far.
+  void precede(const StreamState& other) {
+    const std::scoped_lock lock(ordering_);
+    if (!order_) order_.reset(B::create_event(device(), EventFlags::none));
+    B::record(order_.get(), handle_);
+    B::wait(other.handle_, order_.get());
+  }
+
+  /// Keeps the first exception that a host callback threw, for `rethrow_failure`.
+  void note_failure(std::exception_ptr failure) {
+    const std::scoped_lock lock(mutex_);
+    if (!failure_) failure_ = std::move(failure);
+    failed_.store(true, std::memory_order_relaxed);
+  }
+
+  void rethrow_failure() {
+    if (!failed_.load(std::memory_order_relaxed)) [[likely]]
+      return;
+    const std::scoped_lock lock(mutex_);
+    failed_.store(false, std::memory_order_relaxed);
+    if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
+  }
+
+  /// Storage freed here most recently, kept whole for reuse. The allocator's lock guards it.
+  [[nodiscard]] Spares<Storage<B>>& spares() noexcept { return spares_; }
+
+ private:
+  struct Lease {
+    explicit Lease(Ptr leased) : stream(std::move(leased)) {}
+    Lease(const Lease&) = delete;
+    Lease& operator=(const Lease&) = delete;
+    ~Lease() {
+      if (Process::forked()) return;  // the threads that held pins are gone
+      const std::scoped_lock no_pins(stream->pins_);
+    }
+
+    Ptr stream;
+  };
+
+  typename B::Stream handle_;
+  StreamInfo info_;
+  bool owned_;
+  std::atomic<bool> failed_{false};
+  Spares<Storage<B>> spares_;
+
+  std::shared_mutex pins_;
+  // CUDA blocks on a full queue until a callback returns, and a callback may take `mutex_`. So no
+  // call to the back end is made under that one.
+  std::mutex ordering_;
+  UniqueEvent<B> order_;
+
+  mutable std::mutex mutex_;
+  std::weak_ptr<StreamState> lease_;
+  std::uint64_t leases_ = 0;
+  std::uint64_t drained_ = 0;
+  std::exception_ptr failure_;
+};
+
+}  // namespace reprise::detail

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <reprise/detail/program/program.hpp>
+#include <reprise/detail/program/series.hpp>
+#include <reprise/detail/program/variants.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <utility>
+#include <vector>
+
+namespace reprise::detail {
+
+/// Takes the plan of each shape in turn.
+class Packer {
+ public:
+  /// The first and last shape of a variant.
+  struct Ends {
+    std::uint64_t first = 0;
+    std::uint64_t last = 0;
+  };
+
+  void add(Plan plan) {
+    const std::size_t index = variant_for(plan);
+    Open& variant = variants_[index];
+    std::uint64_t field = 0;
+    for_each_field(plan, [&](const auto& number) {
+      const auto value = static_cast<std::int64_t>(number);
+      if (variant.count == 0) variant.fields.push_back({value, false});
+      Field& known = variant.fields[field];
+      if (!known.varies && value != known.first) {
+        known.varies = true;
+        variant.series[field].push(known.first, variant.count);
+      }
+      if (known.varies) variant.series[field].push(value);
+      ++field;
+    });
+    variant_of_.push(static_cast<std::int64_t>(index));
+    place_of_.push(static_cast<std::int64_t>(variant.count++));
+    scratch_bytes_ = std::max(scratch_bytes_, plan.scratch_bytes);
+    variant.ends.last = shapes_++;
+  }
+
+  /// Moves the packed plans into `program`, and returns each variant's ends.
+  std::vector<Ends> finish(Program& program) && {
+    std::vector<Ends> ends;
+    for (Open& open : variants_) {
+      Variant& variant = program.variants.emplace_back(Variant{std::move(open.first)});
+      for (auto& [field, builder] : open.series) {
+        variant.varying.push_back({field, std::move(builder).finish()});
+      }
+      ends.push_back(open.ends);
+    }
+    program.variant_of = std::move(variant_of_).finish();
+    program.place_of = std::move(place_of_).finish();
+    program.scratch_bytes = scratch_bytes_;
+    return ends;
+  }
+
+ private:
+  struct Field {
+    std::int64_t first;
+    bool varies;
+  };
+  struct Open {
+    Plan first;
+    Ends ends;
+    std::uint64_t count = 0;
+    std::vector<Field> fields{};
+    std::map<std::uint64_t, SeriesBuilder> series{};
+  };
+
+  std::size_t variant_for(const Plan& plan) {
+    for (std::size_t i = variants_.size(); i-- > 0;) {  // neighbours are most often alike
+      if (same_structure(variants_[i].first, plan)) return i;
+    }
+    variants_.push_back({plan, {shapes_, shapes_}});
+    return variants_.size() - 1;
+  }
+
+  std::vector<Open> variants_;
+  SeriesBuilder variant_of_;
+  SeriesBuilder place_of_;
+  std::uint64_t shapes_ = 0;
+  std::uint64_t scratch_bytes_ = 0;
+};
+
+}  // namespace reprise::detail

@@ -1,0 +1,129 @@
+#pragma once
+
+// A graph of device work as plain data: what a back end reads out of a capture,
+// and builds an instance from.
+
+#include <reprise/detail/base/bytes.hpp>
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <type_traits>
+#include <variant>
+#include <vector>
+
+namespace reprise::detail {
+
+/// A launch or function setting that differs from its default. The back end
+/// knows the names.
+struct Attribute {
+  std::string name;
+  std::vector<std::int64_t> values;
+  bool operator==(const Attribute&) const = default;
+};
+
+/// Does nothing, and joins its edges. It has no parameters.
+struct EmptyOp {
+  bool operator==(const EmptyOp&) const = default;
+};
+
+/// Runs a kernel. The parameters are the kernel's arguments, flat.
+struct KernelOp {
+  std::uint32_t kernel = 0;  ///< An index into the kernel table that goes with the graph.
+  std::array<std::uint32_t, 3> grid{1, 1, 1};
+  std::array<std::uint32_t, 3> block{1, 1, 1};
+  std::uint32_t shared_bytes = 0;
+  std::vector<Attribute> attributes{};
+  bool operator==(const KernelOp&) const = default;
+};
+
+/// Copies `depth` planes of `height` rows. The parameters are two words:
+/// target, then source.
+struct CopyOp {
+  std::uint64_t width = 0;  ///< Bytes in a row.
+  std::uint64_t height = 1;
+  std::uint64_t depth = 1;
+  std::uint64_t target_pitch = 0;  ///< Bytes from row to row; 0 for a single row.
+  std::uint64_t source_pitch = 0;
+  std::uint64_t target_rows = 0;  ///< Rows from plane to plane; 0 for a single plane.
+  std::uint64_t source_rows = 0;
+  bool operator==(const CopyOp&) const = default;
+};
+
+/// Fills `height` rows. The parameters are two words: the target, then the
+/// value in the low bytes.
+struct FillOp {
+  std::uint32_t element_bytes = 1;  ///< 1, 2 or 4.
+  std::uint64_t width = 0;          ///< Elements in a row.
+  std::uint64_t height = 1;
+  std::uint64_t pitch = 0;  ///< Bytes from row to row; 0 for a single row.
+  bool operator==(const FillOp&) const = default;
+};
+
+/// Calls the host. The parameters are two words: a function, then its argument.
+/// Never saved.
+struct HostOp {
+  bool operator==(const HostOp&) const = default;
+};
+
+/// Every address that a node uses is in `params`, so one kind of relocation
+/// serves all nodes.
+struct Node {
+  std::variant<EmptyOp, KernelOp, CopyOp, FillOp, HostOp> op;
+  Bytes params{};
+  bool operator==(const Node&) const = default;
+};
+
+/// The parameters of a copy, fill or host node.
+inline Bytes two_words(std::uint64_t first, std::uint64_t second) {
+  Bytes params(16);
+  write_at(params, 0, first);
+  write_at(params, 8, second);
+  return params;
+}
+
+/// `to` waits for `from`. Ports and type are those of `CUgraphEdgeData`; 0 is a
+/// full dependency.
+struct Edge {
+  std::uint32_t from = 0;
+  std::uint32_t to = 0;
+  std::uint8_t from_port = 0;
+  std::uint8_t to_port = 0;
+  std::uint8_t type = 0;
+  auto operator<=>(const Edge&) const = default;
+};
+
+/// Nodes are in an order in which they can run: each edge has `from < to`.
+/// Edges are sorted.
+struct Graph {
+  std::vector<Node> nodes;
+  std::vector<Edge> edges;
+  bool operator==(const Graph&) const = default;
+};
+
+/// A back end's handle to a kernel that is loaded.
+using KernelHandle = const void*;
+
+/// The position of `item` in `table`, to which it is added if it is new.
+template <class T>
+std::uint32_t intern(std::vector<T>& table, const std::type_identity_t<T>& item) {
+  auto found = std::find(table.begin(), table.end(), item);
+  if (found == table.end()) found = table.insert(table.end(), item);
+  return static_cast<std::uint32_t>(found - table.begin());
+}
+
+/// What a capture recorded, with the addresses that it had then.
+struct Capture {
+  Graph graph;
+  std::vector<KernelHandle> kernels;
+  /// Memory that the graph allocated and freed again; its nodes for that are
+  /// now empty ones.
+  std::vector<Range> allocations{};
+  /// Keeps those addresses reserved, and alive whatever was tied to the graph, such as the
+  /// arguments of host nodes.
+  std::shared_ptr<void> owner{};
+};
+
+}  // namespace reprise::detail

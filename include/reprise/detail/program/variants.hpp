@@ -1,0 +1,100 @@
+#pragma once
+
+// What the plans of one variant share, what may differ between them, and how to unpack one.
+
+#include <reprise/detail/program/program.hpp>
+#include <reprise/detail/program/series.hpp>
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+#include <type_traits>
+#include <variant>
+
+namespace reprise::detail {
+
+/// Calls `visit(number&)` on each number that may differ within a variant.
+/// Files hold positions in this order, so it never changes.
+template <class Visit>
+void for_each_field(Plan& plan, Visit visit) {
+  const auto each = [&](auto&... fields) { (visit(fields), ...); };
+  each(plan.scratch_bytes, plan.draws);
+  for (Shape& shape : plan.outputs) {
+    std::array<std::int64_t, Shape::max_rank> sizes{};
+    std::copy(shape.begin(), shape.end(), sizes.begin());
+    const auto used = std::span(sizes).first(shape.rank());
+    for (std::int64_t& size : used) visit(size);
+    shape = Shape(used);
+  }
+  for (Relocation& relocation : plan.relocations) visit(relocation.addend);
+  for (Node& node : plan.graph.nodes) {
+    if (auto* k = std::get_if<KernelOp>(&node.op)) {
+      each(k->grid[0], k->grid[1], k->grid[2], k->block[0], k->block[1], k->block[2]);
+      each(k->shared_bytes);
+    } else if (auto* c = std::get_if<CopyOp>(&node.op)) {
+      each(c->width, c->height, c->depth, c->target_pitch, c->source_pitch);
+      each(c->target_rows, c->source_rows);
+    } else if (auto* f = std::get_if<FillOp>(&node.op)) {
+      each(f->width, f->height, f->pitch);
+    }
+    for (std::size_t at = 0; at < node.params.size(); at += 4) {
+      const std::size_t length = std::min<std::size_t>(4, node.params.size() - at);
+      std::uint32_t word = 0;
+      std::memcpy(&word, node.params.data() + at, length);
+      visit(word);
+      std::memcpy(node.params.data() + at, &word, length);
+    }
+  }
+}
+
+/// Whether two nodes differ in fields at most.
+inline bool same_structure(const Node& a, const Node& b) {
+  if (a.op.index() != b.op.index() || a.params.size() != b.params.size()) return false;
+  if (const auto* kernel = std::get_if<KernelOp>(&a.op)) {
+    const auto& other = std::get<KernelOp>(b.op);
+    return kernel->kernel == other.kernel && kernel->attributes == other.attributes;
+  }
+  const auto* fill = std::get_if<FillOp>(&a.op);
+  return fill == nullptr || fill->element_bytes == std::get<FillOp>(b.op).element_bytes;
+}
+
+inline bool same_structure(const Graph& a, const Graph& b) {
+  return a.edges == b.edges &&
+         std::equal(a.nodes.begin(), a.nodes.end(), b.nodes.begin(), b.nodes.end(),
+                    [](const Node& x, const Node& y) { return same_structure(x, y); });
+}
+
+/// Whether two plans can share a variant.
+inline bool same_structure(const Plan& a, const Plan& b) {
+  const auto same_word = [](Relocation x, const Relocation& y) {
+    x.addend = y.addend;
+    return x == y;
+  };
+  const auto same_rank = [](const Shape& x, const Shape& y) { return x.rank() == y.rank(); };
+  return std::equal(a.relocations.begin(), a.relocations.end(), b.relocations.begin(),
+                    b.relocations.end(), same_word) &&
+         std::equal(a.outputs.begin(), a.outputs.end(), b.outputs.begin(), b.outputs.end(),
+                    same_rank) &&
+         same_structure(a.graph, b.graph);
+}
+
+/// The plan of shape number `shape`, exactly as it was added.
+inline Plan unpack(const Program& program, std::uint64_t shape) {
+  const Variant& variant = program.variants.at(static_cast<std::size_t>(program.variant_of[shape]));
+  const auto place = static_cast<std::uint64_t>(program.place_of[shape]);
+  Plan plan = variant.first;
+  auto next = variant.varying.begin();
+  std::uint64_t field = 0;
+  for_each_field(plan, [&](auto& number) {
+    if (next != variant.varying.end() && next->field == field) {
+      number = static_cast<std::remove_reference_t<decltype(number)>>((next++)->values[place]);
+    }
+    ++field;
+  });
+  return plan;
+}
+
+}  // namespace reprise::detail
