@@ -14,6 +14,7 @@ option(REPRISE_INSTALL "Have cmake --install install reprise" ${PROJECT_IS_TOP_L
 include(cmake/dependencies.cmake)
 include(cmake/library.cmake)
 reprise_add_library(${PROJECT_SOURCE_DIR}/include GLOBAL)
+reprise_add_compiled_library(${PROJECT_SOURCE_DIR}/src GLOBAL)
 if(REPRISE_WITH_BENCH)
   reprise_add_bench_library(GLOBAL)
 endif()
@@ -36,6 +37,9 @@ cmake_dependent_option(REPRISE_BUILD_BENCHMARKS "Build the benchmarks" ON REPRIS
 cmake_dependent_option(REPRISE_BUILD_TESTS "Build the Catch2 tests" ON REPRISE_WITH_BENCH OFF)
 
 include(cmake/programs.cmake)
+reprise_set_options(reprise_compiled)
+set_target_properties(reprise_compiled PROPERTIES CXX_EXTENSIONS OFF EXPORT_COMPILE_COMMANDS ON
+  CXX_COMPILER_LAUNCHER "${CMAKE_CXX_COMPILER_LAUNCHER}")
 enable_testing()
 
 foreach(folder IN ITEMS tools examples benchmarks tests)

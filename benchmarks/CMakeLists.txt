@@ -4,3 +4,7 @@ reprise_add_program(reprise_bench
   LIBRARIES reprise::bench reprise::blas reprise::recorder)
 
 reprise_add_program(reprise_load_times EXCLUDE_FROM_ALL SOURCES load_times.cpp)
+reprise_add_program(reprise_compile_scaling EXCLUDE_FROM_ALL SOURCES compile_scaling.cpp)
+if(REPRISE_WITH_CUDA)
+  reprise_add_program(reprise_large_weights EXCLUDE_FROM_ALL SOURCES large_weights.cpp)
+endif()

@@ -1,6 +1,8 @@
 // Times saving and loading, and watches the host memory that they take. That needs a process of its
 // own. Usage: reprise_load_times [gpu|cpu] [FOLDER], which keeps the files in FOLDER.
 
+#include <reprise/detail/base/threads.hpp>
+#include <reprise/detail/runtime/engine.hpp>
 #include <reprise/file.hpp>
 #include <reprise/stream.hpp>
 #include <reprise/tensor.hpp>
@@ -72,31 +74,28 @@ rp::Executable<Tag> make_executable(const Model& model) {
   std::vector<float> pool(largest_weight / 4 + model.weights.size());
   for (float& value : pool) value = static_cast<float>(random()) * 0x1p-32F - 0.5F;
 
-  Program program;
+  Function function;
   Bindings<B> bindings{rp::Device<Tag>().index()};
-  program.target = B::architecture(bindings.device);
   for (const std::size_t bytes : model.weights) {
-    const std::size_t index = program.buffers.size();
+    const std::size_t index = bindings.buffers.size();
     const auto values = std::span(pool).subspan(index, bytes / 4);
     const auto weight = rp::Tensor<float, Tag>::from_host(values, {values.size()});
-    const View<B>& view = bindings.buffers.emplace_back(Inside::of(weight));
-    program.buffers.push_back(
-        {text('w', index), Role::weight, view.dtype, view.shape, address_of(view.data)});
+    bindings.buffers.push_back({text('w', index), Role::weight, Inside::of(weight)});
   }
-  program.signature.outputs = {{"y", rp::DType::float32, {{4, 4}}}};
-  Plan& plan = program.variants.emplace_back().first;
+  function.signature.outputs = {{"y", rp::DType::float32, {{4, 4}}}};
+  Plan& plan = function.variants.emplace_back().first;
   plan.graph.nodes.assign(model.nodes, {CopyOp{16}, two_words(0, 0)});
   for (std::uint32_t node = 0; node < model.nodes; ++node) {
-    plan.relocations.push_back({node, 0, node == 0 ? Source::output : Source::scratch, 0});
+    plan.relocations.push_back({node, 0, node == 0 ? Source::output : Source::arena, 0});
     plan.relocations.push_back({node, 8, Source::buffer, 0});
     if (node != 0) plan.graph.edges.push_back({node - 1, node});
   }
-  program.scratch_bytes = plan.scratch_bytes = model.nodes > 1 ? 16 : 0;
+  function.arena_bytes = plan.arena_bytes = model.nodes > 1 ? 16 : 0;
   plan.outputs = {rp::Shape{4}};
-  program.variant_of.runs = program.place_of.runs = {{}};
+  function.variant_of.runs = function.place_of.runs = {{}};
   rp::current_stream<Tag>().synchronize();
   return Inside::make<rp::Executable<Tag>>(
-      std::make_shared<Engine<B>>(std::move(program), std::move(bindings)));
+      std::make_shared<Engine<B>>(std::move(function), std::move(bindings), Metadata{}));
 }
 
 template <class Tag>

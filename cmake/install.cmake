@@ -1,4 +1,5 @@
-# The headers and the CMake package. Nothing in them names the prefix, so it may be moved.
+# The headers, the sources of reprise::compiled, and the CMake package. Nothing in them names the
+# prefix, so it may be moved.
 
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
@@ -12,6 +13,7 @@ write_basic_package_version_file(package/reprise-config-version.cmake
   COMPATIBILITY SameMajorVersion ARCH_INDEPENDENT)
 
 install(DIRECTORY include/reprise TYPE INCLUDE)
+install(DIRECTORY src DESTINATION ${CMAKE_INSTALL_DATADIR}/reprise)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/package/ DESTINATION ${package})
 install(FILES cmake/library.cmake cmake/options.cmake DESTINATION ${package})
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}/reprise)

@@ -30,6 +30,28 @@ function(reprise_add_library headers)
   endif()
 endfunction()
 
+# reprise_add_compiled_library(<source folder> [GLOBAL])
+#
+# The user's own compiler builds it, and only for a project that links it.
+function(reprise_add_compiled_library sources)
+  get_property(languages GLOBAL PROPERTY ENABLED_LANGUAGES)
+  if(NOT "CXX" IN_LIST languages)
+    return()
+  endif()
+
+  # Several folders of one project may each find the package.
+  if(NOT TARGET reprise_compiled)
+    add_library(reprise_compiled STATIC EXCLUDE_FROM_ALL ${sources}/reprise.cpp)
+    target_link_libraries(reprise_compiled PRIVATE reprise::reprise)
+    target_compile_definitions(reprise_compiled PRIVATE REPRISE_COMPILED=1)
+    set_target_properties(reprise_compiled PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  endif()
+
+  add_library(reprise::compiled INTERFACE IMPORTED ${ARGN})
+  target_link_libraries(reprise::compiled INTERFACE reprise_compiled reprise::reprise)
+  target_compile_definitions(reprise::compiled INTERFACE REPRISE_COMPILED=1)
+endfunction()
+
 # reprise_add_bench_library([GLOBAL])
 function(reprise_add_bench_library)
   add_library(reprise::bench INTERFACE IMPORTED ${ARGN})

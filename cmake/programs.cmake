@@ -54,15 +54,20 @@ function(reprise_set_options target)
     target_link_options(${target} PRIVATE $<HOST_LINK:${sanitizers}>)
   endif()
   list(JOIN host "," forwarded)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 22)
+    list(APPEND host -Wpedantic -Wno-c2y-extensions) # __COUNTER__, which Catch2 uses too
+  else()
+    list(APPEND host -Wpedantic)
+  endif()
   # -Wpedantic objects to every line marker in the code that nvcc generates.
   target_compile_options(${target} PRIVATE
-    "$<$<COMPILE_LANGUAGE:CXX>:${host};-Wpedantic>"
+    "$<$<COMPILE_LANGUAGE:CXX>:${host}>"
     "$<$<COMPILE_LANGUAGE:CUDA>:${nvcc};-Xcompiler=${forwarded}>")
 endfunction()
 
 # reprise_add_program(<name> [EXCLUDE_FROM_ALL] SOURCES <file>... [LIBRARIES <target>...])
 #
-# Adds an executable linked to reprise::reprise. Its .cu files go to nvcc when there is CUDA, and
+# Adds an executable linked to reprise::compiled. Its .cu files go to nvcc when there is CUDA, and
 # are compiled as plain C++ when there is none.
 function(reprise_add_program name)
   cmake_parse_arguments(PARSE_ARGV 1 arg EXCLUDE_FROM_ALL "" "SOURCES;LIBRARIES")
@@ -72,7 +77,7 @@ function(reprise_add_program name)
 
   add_executable(${name} ${arg_SOURCES})
   set_target_properties(${name} PROPERTIES EXCLUDE_FROM_ALL ${arg_EXCLUDE_FROM_ALL})
-  target_link_libraries(${name} PRIVATE reprise::reprise ${arg_LIBRARIES})
+  target_link_libraries(${name} PRIVATE reprise::compiled ${arg_LIBRARIES})
   reprise_set_options(${name})
 
   if(NOT REPRISE_WITH_CUDA)

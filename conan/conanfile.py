@@ -26,7 +26,7 @@ class Reprise(ConanFile):
 
     def export_sources(self):
         root = Path(self.recipe_folder).parent
-        for folder in ("cmake", "include"):
+        for folder in ("cmake", "include", "src"):
             copy(self, "*", root / folder, Path(self.export_sources_folder, folder))
         for name in ("CMakeLists.txt", "LICENSE"):
             copy(self, name, root, self.export_sources_folder)

@@ -29,7 +29,7 @@ function(reprise_join_tests name)
   if(cores GREATER 4)
     return()
   endif()
-  list(TRANSFORM ARGN PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+  file(GLOB ARGN ${ARGN})
   list(REMOVE_ITEM cases ${ARGN})
   list(TRANSFORM ARGN REPLACE ".+" "#include \"\\0\"  // NOLINT(bugprone-suspicious-include)\n")
   string(JOIN "" text ${ARGN})
@@ -37,15 +37,12 @@ function(reprise_join_tests name)
   set(cases ${CMAKE_CURRENT_BINARY_DIR}/joined/${name} ${cases} PARENT_SCOPE)
 endfunction()
 
-reprise_join_tests(bench.cpp bench/main_test.cpp bench/run_test.cpp bench/stream_timing_test.cpp)
-reprise_join_tests(devices.cpp support/devices.cpp stream_test.cpp memory_test.cpp tensor_test.cpp)
-reprise_join_tests(files.cpp support/executables.cpp detail/cubin/cubin_test.cpp
-  detail/base/atomic_file_test.cpp detail/format/blobs_test.cpp detail/format/file_test.cpp
-  detail/format/limits_test.cpp detail/package/loading_test.cpp detail/package/scale_test.cpp
-  detail/format/round_trip_test.cpp detail/format/safetensors_test.cpp fixtures/v1_test.cpp
-  detail/program/validate_test.cpp detail/program/program_test.cpp)
-reprise_join_tests(executables.cu call_test.cu capture_test.cu shapes_test.cu file_test.cu
-  concurrency_test.cu adopt_test.cu pointers_test.cu verify_test.cu nesting_test.cu)
+reprise_join_tests(bench.cpp bench/*.cpp)
+reprise_join_tests(devices.cpp *_test.cpp support/devices.cpp support/executables.cpp)
+reprise_join_tests(detail.cpp detail/base/*.cpp detail/capture/*.cpp detail/cpu/*.cpp
+  detail/cubin/*.cpp detail/device/*.cpp detail/format/*.cpp detail/package/*.cpp
+  detail/passes/*.cpp detail/program/*.cpp detail/proof/*.cpp fixtures/*.cpp)
+reprise_join_tests(kernels.cu *_test.cu)
 
 # One program, run as one process: starting CUDA takes longer than most cases do.
 reprise_add_program(reprise_tests

@@ -1,5 +1,6 @@
 #include <reprise/adopt.hpp>
 #include <reprise/copy.hpp>
+#include <reprise/detail/runtime/graphs.hpp>
 #include <reprise/ops.hpp>
 
 #include <functional>
@@ -116,7 +117,7 @@ class Framework {
     } else  // NOLINT(readability-else-after-return): one branch is compiled
 #endif
     {
-      return rp::detail::adopt_erased<Tag>([&] { return capture; }, inputs, outputs, options);
+      return rp::detail::adopt_erased<Tag>(&capture, inputs, outputs, options);
     }
   }
 

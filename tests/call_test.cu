@@ -1,6 +1,7 @@
 #include <reprise/blas.hpp>
 #include <reprise/compile.hpp>
 #include <reprise/copy.hpp>
+#include <reprise/detail/runtime/lanes.hpp>
 #include <reprise/memory.hpp>
 
 #include <array>

@@ -1,5 +1,6 @@
 #include <reprise/compile.hpp>
 #include <reprise/copy.hpp>
+#include <reprise/detail/runtime/engine.hpp>
 #include <reprise/memory.hpp>
 #include <reprise/ops.hpp>
 
@@ -296,7 +297,7 @@ REPRISE_TEST_BOTH("host data is frozen, but a pinned buffer is read at each call
     live(floats<TestType>({1, 2}));
     CHECK(out.span()[1] == 2 + value);
   }
-  CHECK_ERROR(save(live, TemporaryFile().path()), rp::CaptureError,
+  CHECK_ERROR(live.save(TemporaryFile().path()), rp::CaptureError,
               "node 0 (a copy) points to pinned memory");
 }
 
@@ -320,7 +321,7 @@ REPRISE_TEST_BOTH("a host callback runs at each call, and cannot be saved", "[ca
     return x + x;
   });
   *calls = 0;
-  CHECK_ERROR(save(counted, TemporaryFile().path()), rp::CaptureError, "node 0 (a host callback)");
+  CHECK_ERROR(counted.save(TemporaryFile().path()), rp::CaptureError, "node 0 (a host callback)");
   counted(floats<TestType>({1, 2}));
   CHECK(values(counted(floats<TestType>({1, 2}))) == Values{2, 4});
   CHECK(*calls == 2);
@@ -543,18 +544,18 @@ REPRISE_TEST_BOTH("an argument whose pointer cannot be proven is copied, and say
   CHECK(values(sum.on(rp::Stream<TestType>())(floats<TestType>({3, 4}),
                                               floats<TestType>({0, 0}))) == Values{3, 4});
   CHECK(values(first) == Values{21, 42});
-  CHECK_ERROR(save(sum, TemporaryFile().path()), rp::CaptureError, "for 'a'");
+  CHECK_ERROR(sum.save(TemporaryFile().path()), rp::CaptureError, "for 'a'");
 
   const auto wrapper =
       rp::compile<TestType>([&](const auto& x, const auto& y) { return sum(x, y); }, a, b);
-  CHECK_ERROR(save(wrapper, TemporaryFile().path()), rp::CaptureError, "aligned bytes");
+  CHECK_ERROR(wrapper.save(TemporaryFile().path()), rp::CaptureError, "aligned bytes");
 
   const auto weight = floats<TestType>({5, 6});
   rp::CompileOptions<TestType> options;
   if (GENERATE(false, true)) options.weights = {{"named", weight}};
   const auto hidden = rp::compile<TestType>([&] { return read_encoded(weight); }, options);
   CHECK(values(hidden()) == Values{5, 6});
-  CHECK_ERROR(save(hidden, TemporaryFile().path()), rp::CaptureError, "no node holds its address");
+  CHECK_ERROR(hidden.save(TemporaryFile().path()), rp::CaptureError, "no node holds its address");
 }
 
 REPRISE_TEST_BOTH("a function that does not repeat itself is refused, or given a tolerance",

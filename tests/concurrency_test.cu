@@ -157,7 +157,7 @@ REPRISE_TEST_BOTH("what waits for calls to end is refused inside a compiled func
   const auto scale = make_scale<TestType>();
   const auto x = floats<TestType>({1, 2});
   CHECK_ERROR(rp::compile<TestType>([&] { tick.verify(); }), rp::CaptureError, "before or after");
-  CHECK_ERROR(rp::compile<TestType>([&] { save(tick, TemporaryFile().path()); }), rp::CaptureError,
+  CHECK_ERROR(rp::compile<TestType>([&] { tick.save(TemporaryFile().path()); }), rp::CaptureError,
               "before or after");
   CHECK_ERROR(rp::compile<TestType>([&] { scale.set_weight("weight", x); }), rp::CaptureError,
               "before or after");

@@ -1,4 +1,5 @@
 #include <reprise/compile.hpp>
+#include <reprise/detail/runtime/engine.hpp>
 #include <reprise/ops.hpp>
 
 #include <filesystem>
@@ -40,29 +41,29 @@ REPRISE_TEST_BOTH("a loaded executable needs its file no more, and saves the sam
   require_saving<TestType>();
   const TemporaryFile file;
   const auto original = make_weighted<TestType>();
-  save(original, file.path());
+  original.save(file.path());
   const std::string contents = file.read();
-  const auto loaded = load<TestType>(file.path());
+  const auto loaded = rp::Executable<TestType>::load(file.path());
   file.write("gone");
   CHECK(loaded.signature() == original.signature());
   CHECK(values(loaded(floats<TestType>({1, 2}))) == Values{2, 6});
-  save(loaded, file.path());
+  loaded.save(file.path());
   CHECK((file.read() == contents));
 
   const auto nested = file.path().parent_path() / "new" / "folders" / "é x.json";
-  save(loaded, nested);
+  loaded.save(nested);
   CHECK(std::filesystem::file_size(nested) == contents.size());
 }
 
 REPRISE_TEST_BOTH("a damaged file is a FormatError", "[file]") {
   require_saving<TestType>();
   const TemporaryFile file;
-  save(make_weighted<TestType>(), file.path());
+  make_weighted<TestType>().save(file.path());
   std::string contents = file.read();
   file.write(contents.substr(0, contents.size() / 2));
-  CHECK_THROWS_AS(load<TestType>(file.path()), rp::FormatError);
+  CHECK_THROWS_AS(rp::Executable<TestType>::load(file.path()), rp::FormatError);
   file.write(contents.replace(contents.find("\"x\""), 3, "\"y\""));
-  CHECK_ERROR(load<TestType>(file.path()), rp::FormatError, "checksum");
+  CHECK_ERROR(rp::Executable<TestType>::load(file.path()), rp::FormatError, "checksum");
 }
 
 REPRISE_TEST_BOTH("a scalar that reads as a weight's address survives loading", "[file]") {
@@ -97,30 +98,31 @@ TEST_CASE("a cpu kernel needs a name to be saved, but not to run", "[file]") {
     return out;
   });
   CHECK(values(executable()) == Values{1});
-  CHECK_ERROR(save(executable, TemporaryFile().path()), rp::CaptureError,
-              "REPRISE_REGISTER_KERNEL");
+  CHECK_ERROR(executable.save(TemporaryFile().path()), rp::CaptureError, "REPRISE_REGISTER_KERNEL");
 }
 
 TEST_CASE("a file loads on the device that is asked for", "[file]") {
   const TemporaryFile file;
-  save(make_weighted<rp::cpu>(), file.path());
-  const auto loaded = load<rp::cpu>(file.path(), {.device = 2});
+  make_weighted<rp::cpu>().save(file.path());
+  const auto loaded = rp::Executable<rp::cpu>::load(file.path(), {.device = 2});
   const Floats<rp::cpu> result = loaded(rp::ones<float, rp::cpu>({2}, 2));
   CHECK(result.device().index() == 2);
   CHECK(result.to_vector() == Values{2, 3});
   CHECK(rp::current_device<rp::cpu>().index() == 0);
-  CHECK(load<rp::cpu>(file.path(), {.device = loaded.device()}).device() == loaded.device());
-  CHECK_ERROR(load<rp::cpu>(file.path(), {.device = cpu_devices}), rp::ArgumentError,
-              "device count");
+  CHECK(rp::Executable<rp::cpu>::load(file.path(), {.device = loaded.device()}).device() ==
+        loaded.device());
+  CHECK_ERROR(rp::Executable<rp::cpu>::load(file.path(), {.device = cpu_devices}),
+              rp::ArgumentError, "device count");
 }
 
 TEST_CASE("a file for one kind of device is refused on the other", "[file]") {
   require_saving<rp::gpu<>>();
   const TemporaryFile file;
-  save(make_weighted<rp::cpu>(), file.path());
-  CHECK_ERROR(load<rp::gpu<>>(file.path()), rp::IncompatibleDevice, "saved for cpu");
-  save(make_weighted<rp::gpu<>>(), file.path());
-  CHECK_ERROR(load<rp::cpu>(file.path()), rp::IncompatibleDevice, "saved for sm_");
+  make_weighted<rp::cpu>().save(file.path());
+  CHECK_ERROR(rp::Executable<rp::gpu<>>::load(file.path()), rp::IncompatibleDevice,
+              "saved for cpu");
+  make_weighted<rp::gpu<>>().save(file.path());
+  CHECK_ERROR(rp::Executable<rp::cpu>::load(file.path()), rp::IncompatibleDevice, "saved for sm_");
 }
 
 #if REPRISE_WITH_CUDA
@@ -254,8 +256,8 @@ TEST_CASE("managed memory runs but is not saved", "[file]") {
     rp::launch(times_factor, {1, 1}, out, managed);
     return out;
   });
-  CHECK_ERROR(save(executable, TemporaryFile().path()), rp::CaptureError, "times_factor");
-  CHECK_ERROR(save(executable, TemporaryFile().path()), rp::CaptureError, "managed memory");
+  CHECK_ERROR(executable.save(TemporaryFile().path()), rp::CaptureError, "times_factor");
+  CHECK_ERROR(executable.save(TemporaryFile().path()), rp::CaptureError, "managed memory");
   CHECK(values(executable()) == Values{5});
 }
 
@@ -271,9 +273,9 @@ TEST_CASE("while a texture object lives, save must be told that none is used", "
   const cudaTextureDesc description{};
   cudaTextureObject_t texture = 0;
   REQUIRE(cudaCreateTextureObject(&texture, &resource, &description, nullptr) == cudaSuccess);
-  CHECK_ERROR(save(executable, TemporaryFile().path()), rp::CaptureError, "uses_no_textures");
-  CHECK_NOTHROW(save(executable, TemporaryFile().path(), {.uses_no_textures = true}));
+  CHECK_ERROR(executable.save(TemporaryFile().path()), rp::CaptureError, "uses_no_textures");
+  CHECK_NOTHROW(executable.save(TemporaryFile().path(), {.uses_no_textures = true}));
   REQUIRE(cudaDestroyTextureObject(texture) == cudaSuccess);
-  CHECK_NOTHROW(save(executable, TemporaryFile().path()));
+  CHECK_NOTHROW(executable.save(TemporaryFile().path()));
 }
 #endif

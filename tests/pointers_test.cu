@@ -2,7 +2,7 @@
 
 #include <reprise/compile.hpp>
 #include <reprise/copy.hpp>
-#include <reprise/detail/package/snapshot.hpp>
+#include <reprise/detail/proof/addresses.hpp>
 #include <reprise/memory.hpp>
 #include <reprise/ops.hpp>
 #include <reprise/pinned_buffer.hpp>
@@ -81,15 +81,15 @@ REPRISE_TEST_BOTH("an array of device pointers survives, with what it leads to",
   rp::CompileOptions<TestType> options{.weights = {{"named", named}}};
   if (GENERATE(false, true)) options.weights.emplace_back("outer", outer);
   const TemporaryFile file;
-  save(rp::compile<TestType>([&] { return chase(outer, 2, 1); }, options), file.path());
+  rp::compile<TestType>([&] { return chase(outer, 2, 1); }, options).save(file.path());
   const std::string contents = file.read();
 
   rp::copy(named, Values{0, 0});
   rp::copy(unnamed, Values{0, 0});
-  const auto loaded = load<TestType>(file.path());
+  const auto loaded = rp::Executable<TestType>::load(file.path());
   CHECK_NOTHROW(loaded.verify());
   CHECK(values(loaded()) == Values{3, 2});
-  save(loaded, file.path());
+  loaded.save(file.path());
   CHECK((file.read() == contents));
   loaded.set_weight("named", floats<TestType>({5, 6}));
   CHECK(values(loaded()) == Values{3, 6});
@@ -119,7 +119,7 @@ TEST_CASE("a low address that may be two numbers needs its table declared", "[po
   const auto inner = table_of<rp::cpu>({target.data()});
   const auto outer = table_of<rp::cpu>({inner.data()});
   const auto function = [&] { return chase(outer, 1, 1); };
-  CHECK_ERROR(save(rp::compile<rp::cpu>(function), TemporaryFile().path()), rp::CaptureError,
+  CHECK_ERROR(rp::compile<rp::cpu>(function).save(TemporaryFile().path()), rp::CaptureError,
               "both as a device address and as two numbers");
   const auto loaded = reloaded(rp::compile<rp::cpu>(function, {.weights = {{"inner", inner}}}));
   rp::copy(target, Values{0});
@@ -213,7 +213,7 @@ REPRISE_TEST_BOTH("data that reads as an address stays data, or is refused", "[p
   file.write("earlier");
   const auto ambiguous =
       rp::compile<TestType>([] {}, {.weights = {{"bytes", as_type(rp::DType::uint8, 8)}}});
-  CHECK_ERROR(save(ambiguous, file.path()), rp::CaptureError, "'bytes': it holds what reads as");
+  CHECK_ERROR(ambiguous.save(file.path()), rp::CaptureError, "'bytes': it holds what reads as");
   CHECK(file.read() == "earlier");
 }
 
@@ -225,53 +225,8 @@ REPRISE_TEST_BOTH("a stored pointer to pinned memory runs but is not saved", "[p
   const auto executable =
       rp::compile<TestType>([&] { return chase(table, 1); }, {.weights = {{"table", table}}});
   CHECK(values(executable()) == Values{4});
-  CHECK_ERROR(save(executable, TemporaryFile().path()), rp::CaptureError,
+  CHECK_ERROR(executable.save(TemporaryFile().path()), rp::CaptureError,
               "the weight 'table' points to pinned memory");
-}
-
-TEST_CASE("variables become buffers if they are changed, or are pointed at", "[pointers]") {
-  namespace detail = rp::detail;
-  using B = detail::BackendOf<rp::cpu>;
-  // The cpu tag has no modules, so tensors stand in for their variables.
-  const auto range_of = [](const auto& tensor) { return detail::Inside::of(tensor).range(); };
-  const auto held_by_node = floats<rp::cpu>({1, 2});
-  const auto pointed_at = floats<rp::cpu>({3, 4});
-  const auto heap = floats<rp::cpu>({5, 6, 7});
-  const auto changed = table_of<rp::cpu>({pointed_at.data() + 1, heap.data()});
-  const auto unused = floats<rp::cpu>({8});
-  std::vector<detail::LiveVariable> variables{{0, "held_by_node", range_of(held_by_node)},
-                                              {0, "pointed_at", range_of(pointed_at)},
-                                              {1, "changed", range_of(changed), true},
-                                              {1, "unused", range_of(unused)}};
-  const auto second = held_by_node.slice(1, 2);
-  const auto executable = rp::compile<rp::cpu>([&] { return second + 0; });
-  const auto& engine = *detail::Inside::of(executable).engine;
-  const auto snapshot = [&] {
-    detail::Program program = engine.program();
-    const detail::Snapshot<B> taken(program, engine.bindings(), variables, engine.current_stream());
-    return program.buffers;
-  };
-
-  SECTION("with their places and pointers") {
-    const std::vector<detail::Buffer> buffers = snapshot();
-    REQUIRE(buffers.size() == 4);
-    CHECK(buffers[0].variable == detail::VariablePlace{0, "held_by_node"});
-    CHECK(buffers[1].variable == detail::VariablePlace{1, "changed"});
-    CHECK(buffers[1].pointers == std::vector<detail::StoredPointer>{{0, 2, 4}, {8, 3, 0}});
-    CHECK(buffers[2].variable == detail::VariablePlace{0, "pointed_at"});
-    CHECK_FALSE(buffers[3].variable);
-    CHECK(buffers[3].bytes() == 12);
-  }
-  SECTION("but not one that the driver fills in") {
-    variables[3].linked = true;
-    CHECK(snapshot().size() == 4);
-    variables[1].linked = true;
-    CHECK_ERROR(snapshot(), rp::CaptureError, "pointed_at: it is initialised with addresses");
-  }
-  SECTION("and no buffer may straddle one") {
-    variables[0].range.bytes = 4;
-    CHECK_ERROR(snapshot(), rp::CaptureError, "only part of it is the module variable");
-  }
 }
 
 #if REPRISE_WITH_CUDA
@@ -321,19 +276,18 @@ TEST_CASE("a module variable that points to a table brings the table", "[pointer
   const auto table = floats<rp::gpu<>>({5, 6});
   set_symbol(far_table, table.data());
   const TemporaryFile file;
-  save(rp::compile([] {
-         auto out = rp::empty<float>({1});
-         rp::launch(read_far, {1, 1}, out);
-         return out;
-       }),
-       file.path());
+  rp::compile([] {
+    auto out = rp::empty<float>({1});
+    rp::launch(read_far, {1, 1}, out);
+    return out;
+  }).save(file.path());
   rp::copy(table, Values{0, 0});
   set_symbol(far_table, nullptr);
 
   const std::string contents = file.read();
-  const auto loaded = load<rp::gpu<>>(file.path());
+  const auto loaded = rp::Executable<rp::gpu<>>::load(file.path());
   CHECK(values(loaded()) == Values{6});
-  save(loaded, file.path());
+  loaded.save(file.path());
   CHECK((file.read() == contents));
 }
 

@@ -97,10 +97,11 @@ REPRISE_TEST_BOTH("a sample is small whatever its shape, and can be left out", "
   const auto twice = rp::compile<TestType>([](const Floats<TestType>& x) { return x + x; },
                                            rp::InputInfo<float>{"x", {100'000}});
   const TemporaryFile file;
-  save(twice, file.path());
+  twice.save(file.path());
   const std::size_t with_sample = file.read().size();
-  CHECK_NOTHROW(load<TestType>(file.path()).verify());
-  save(twice, file.path(), {.sample = false});
+  CHECK_NOTHROW(rp::Executable<TestType>::load(file.path()).verify());
+  twice.save(file.path(), {.sample = false});
   CHECK(with_sample - file.read().size() < 8000);
-  CHECK_ERROR(load<TestType>(file.path()).verify(), rp::ArgumentError, "without a sample");
+  CHECK_ERROR(rp::Executable<TestType>::load(file.path()).verify(), rp::ArgumentError,
+              "without a sample");
 }

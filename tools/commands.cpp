@@ -1,5 +1,5 @@
-#include <reprise/detail/format/reader.hpp>
-#include <reprise/detail/proof/sample.hpp>
+#include <reprise/detail/program/variants.hpp>
+#include <reprise/file.hpp>
 
 #include <iostream>
 #include <memory>
@@ -23,22 +23,21 @@ namespace reprise::command {
 namespace {
 
 /// Checks what `bench` was given, and puts the call in the context of its reports.
-Inputs prepare_timing(const detail::FileReader& file, const Options& options) {
-  const detail::Program& program = file.program();
-  Inputs inputs = inputs_to_time(program, options);
+Inputs prepare_timing(const SavedFile& file, const Options& options) {
+  Inputs inputs = inputs_to_time(file, options);
   constexpr const char* advice = "choose another --benchmark_out";
   require_kept(options.file, {options.report_file}, advice);
   require_kept(file.weights_path(), {options.report_file}, advice);
   std::vector<std::string> described;
   for (const Input& input : inputs.each) {
     require_kept(input.path, {options.report_file}, advice);
-    const Parameter& parameter = program.signature.inputs[described.size()];
+    const Parameter& parameter = file.signature().inputs[described.size()];
     described.push_back(parameter.name + ": " +
-                        (parameter.scalar ? program.signature.type_of(parameter)
+                        (parameter.scalar ? file.signature().type_of(parameter)
                                           : detail::text(input.array.dtype, input.array.shape)));
   }
   bench::add_context("file", printable(options.file));
-  bench::add_context("architecture", printable(program.target));
+  bench::add_context("architecture", printable(file.architecture()));
   bench::add_context("inputs", detail::join(described, printable));
   return inputs;
 }
@@ -46,20 +45,22 @@ Inputs prepare_timing(const detail::FileReader& file, const Options& options) {
 }  // namespace
 
 void inspect(const Options& options) {
-  const detail::FileReader file(options.file);
-  const detail::Program& program = file.program();
-  const auto sizes = completed(program.signature, parse_dims(program.signature, options.dims));
-  const detail::Plan plan = detail::unpack(program, detail::shape_number(program.signature, sizes));
-  if (options.dot) return print_dot(std::cout, program, file.code(), plan);
-  const Summary summary = summarise(program, file.code(), plan);
-  if (!options.json) return print_text(std::cout, program, file.code(), summary, sizes);
-  print_json(std::cout, inspection_json(program, file.code(), summary, sizes));
+  const SavedFile file(options.file);
+  const detail::Package& package = detail::package_of(*detail::Inside::of(file));
+  const Signature& signature = file.signature();
+  const auto sizes = completed(signature, parse_dims(signature, options.dims));
+  const detail::Plan plan =
+      detail::unpack(package.only_function(), detail::shape_number(signature, sizes));
+  if (options.dot) return print_dot(std::cout, package, plan);
+  const Summary summary = summarise(package, plan);
+  if (!options.json) return print_text(std::cout, package, summary, sizes);
+  print_json(std::cout, inspection_json(package, summary, sizes));
 }
 
 void run(const Options& options) {
-  const detail::FileReader file(options.file);
-  const Signature& signature = file.program().signature;
-  const Inputs inputs = checked(signature, parse_inputs(signature, options.inputs));
+  const SavedFile file(options.file);
+  const Signature& signature = file.signature();
+  const Inputs inputs = checked(file, parse_inputs(signature, options.inputs));
   const auto paths = output_paths(signature, options.output_dir);
   make_folder(options.output_dir);
   constexpr const char* advice = "choose another --output-dir";
@@ -69,42 +70,40 @@ void run(const Options& options) {
     if (options.overwrite_inputs) break;
     require_kept(input.path, paths, "choose another --output-dir, or add --overwrite-inputs");
   }
-  with_tag(file.program(),
-           [&]<class Tag>(Tag /*tag*/) { run_once<Tag>(file, inputs, paths, options); });
+  with_tag(file, [&]<class Tag>(Tag /*tag*/) { run_once<Tag>(file, inputs, paths, options); });
 }
 
-void check_call(const Options& options) {
-  prepare_timing(detail::FileReader(options.file), options);
-}
+void check_call(const Options& options) { prepare_timing(SavedFile(options.file), options); }
 
 bench::Benchmark::Function load_call(const Options& options) {
-  const detail::FileReader file(options.file);
+  const SavedFile file(options.file);
   const Inputs inputs = prepare_timing(file, options);
-  return with_tag(file.program(), [&]<class Tag>(Tag /*tag*/) {
+  return with_tag(file, [&]<class Tag>(Tag /*tag*/) {
     const auto loaded = std::make_shared<Loaded<Tag>>(file, inputs, options);
-    return timed_call(loaded, loaded->engine().plan(inputs.shape));
+    return timed_call(loaded, file.draws_random_numbers(inputs.shapes));
   });
 }
 
 std::vector<bench::Result> time_nodes(const Options& options, const bench::RunOptions& sampling) {
-  const detail::FileReader file(options.file);
+  const SavedFile file(options.file);
   const Inputs inputs = prepare_timing(file, options);
-  return with_tag(file.program(), [&]<class Tag>(Tag /*tag*/) {
+  return with_tag(file, [&]<class Tag>(Tag /*tag*/) {
     const Loaded<Tag> loaded(file, inputs, options);
-    const detail::Plan plan = loaded.engine().plan(inputs.shape);
+    const detail::Plan plan = detail::plan_for(*detail::Inside::of(file), inputs.shapes);
+    const detail::Code& code = detail::package_of(*detail::Inside::of(file)).code;
     NodeTimer<Tag> timer(loaded, plan, options.seed);
-    return node_results(plan.graph, file.code(), sample_nodes(timer, sampling), sampling);
+    return node_results(plan.graph, code, sample_nodes(timer, sampling), sampling);
   });
 }
 
 void verify(const Options& options) {
-  const detail::FileReader file(options.file);
-  if (!file.program().sample) {
+  const SavedFile file(options.file);
+  if (!file.has_sample()) {
     throw Error(detail::text("cannot verify '", options.file,
                              "': it has no sample; save it with SaveOptions::sample"));
   }
-  with_tag(file.program(), [&]<class Tag>(Tag /*tag*/) {
-    detail::verify(*load<Tag>(file, options));
+  with_tag(file, [&]<class Tag>(Tag /*tag*/) {
+    load<Tag>(file, options).verify();
     std::cout << printable(options.file) << ": the sample gives the saved result on "
               << Device<Tag>(options.device) << '\n';
   });

@@ -12,18 +12,17 @@ namespace reprise::command {
 
 /// Starts no device.
 inline void print_devices(std::ostream& out) {
-  using Gpus = detail::BackendOf<gpu<>>;
   std::vector<Row> rows{{"Device", "Runs files for", "Name", "Memory", "Multiprocessors"}};
   for (int i = 0; i < device_count(); ++i) {
     const DeviceProperties properties = get_device_properties(i);
-    rows.push_back({detail::text(Device<>(i)), Gpus::architecture(i), properties.name,
+    rows.push_back({detail::text(Device<>(i)), Device<>(i).architecture(), properties.name,
                     detail::text(properties.total_memory >> 20, " MiB"),
                     detail::text(properties.multiprocessor_count)});
   }
   rows.push_back({detail::text(Device<cpu>()), "cpu", get_device_name<cpu>()});
   print_table(out, rows);
   try {
-    Gpus::require_devices();
+    static_cast<void>(Device<>(0));  // throws the reason if there is none
     out << "\nThe driver supports CUDA " << driver_version() << "; reprise was built with "
         << runtime_version() << '\n';
   } catch (const Error& error) {

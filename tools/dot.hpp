@@ -2,7 +2,7 @@
 
 // One shape's graph in Graphviz's language.
 
-#include <reprise/detail/program/program.hpp>
+#include <reprise/detail/program/package.hpp>
 
 #include <cstddef>
 #include <cstdint>
@@ -19,9 +19,9 @@ namespace reprise::command {
 
 /// Nodes are boxes, joined by their dependencies. Inputs and outputs are ovals, with a dashed line
 /// to each node that is given their address or value.
-inline void print_dot(std::ostream& out, const detail::Program& program, const detail::Code& code,
-                      const detail::Plan& plan) {
-  const Signature& signature = program.signature;
+inline void print_dot(std::ostream& out, const detail::Package& package, const detail::Plan& plan) {
+  const detail::SavedFunction& function = package.only_function();
+  const Signature& signature = function.signature;
   out << "digraph executable {\n  node [shape=box, fontname=Helvetica];\n";
   const auto print_parameters = [&](const char* kind, const std::vector<Parameter>& parameters) {
     for (std::size_t i = 0; i < parameters.size(); ++i) {
@@ -32,7 +32,7 @@ inline void print_dot(std::ostream& out, const detail::Program& program, const d
   print_parameters("input", signature.inputs);
   print_parameters("output", signature.outputs);
   for (std::size_t i = 0; i < plan.graph.nodes.size(); ++i) {
-    const NodeText node = describe(plan.graph.nodes[i], code, qualified_name);
+    const NodeText node = describe(plan.graph.nodes[i], package.code, qualified_name);
     out << "  node" << i << " [label=\"" << i << ": " << dot_text(node.name) << "\\n"
         << node.size << "\"];\n";
   }

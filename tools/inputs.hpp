@@ -3,8 +3,8 @@
 // A call's arguments on the host, all checked before any device is started.
 
 #include <reprise/detail/base/mapped_file.hpp>
-#include <reprise/detail/runtime/arguments.hpp>
-#include <reprise/detail/runtime/shape_matcher.hpp>
+#include <reprise/saved_file.hpp>
+#include <reprise/scalar.hpp>
 
 #include <cmath>
 #include <cstddef>
@@ -24,23 +24,28 @@ namespace reprise::command {
 
 /// The argument for one input: `value` for a scalar, and otherwise the other two.
 struct Input {
-  detail::HostValue value{};
+  Scalar value{};
   Array array{};
   std::string path{};  ///< Empty if it came from no file.
 };
 
-/// The arguments of one call, in the signature's order, and the number of their shape.
+/// The arguments of one call, in the signature's order.
 struct Inputs {
   std::vector<Input> each;
-  std::uint64_t shape = 0;
+  std::vector<Shape> shapes;  ///< Of the tensors among them.
 };
+
+template <class... Parts>
+[[noreturn]] void refuse_inputs(const Signature& signature, const Parts&... problem) {
+  throw ArgumentError(detail::text(problem..., "; the executable is ", signature));
+}
 
 template <class T>
 using WideInteger = std::conditional_t<std::is_signed_v<T>, std::int64_t, std::uint64_t>;
 
-inline detail::HostValue parse_scalar(const Parameter& input, const std::string& word) {
-  std::optional<detail::HostValue> value;
-  detail::visit_dtype(input.dtype, [&]<class T>(T /*type*/) {
+inline Scalar parse_scalar(const Parameter& input, const std::string& word) {
+  std::optional<Scalar> value;
+  visit_dtype(input.dtype, [&]<class T>(T /*type*/) {
     if constexpr (std::same_as<T, bool>) {
       if (word == "true" || word == "True" || word == "1") value = true;
       if (word == "false" || word == "False" || word == "0") value = false;
@@ -91,19 +96,19 @@ inline std::vector<std::optional<Input>> parse_inputs(const Signature& signature
 }
 
 /// Requires an argument for every input, and shapes that the signature allows.
-inline Inputs checked(const Signature& signature, std::vector<std::optional<Input>> given) {
+inline Inputs checked(const SavedFile& file, std::vector<std::optional<Input>> given) {
+  const Signature& signature = file.signature();
   Inputs inputs;
-  detail::ShapeMatcher matcher(signature);
   for (std::size_t i = 0; i < given.size(); ++i) {
     const Parameter& input = signature.inputs[i];
     if (!given[i]) {
-      detail::refuse_call(signature, "input '", input.name, "' is missing; add --input ",
-                          input.name, input.scalar ? "=VALUE" : "=FILE.npy");
+      refuse_inputs(signature, "input '", input.name, "' is missing; add --input ", input.name,
+                    input.scalar ? "=VALUE" : "=FILE.npy");
     }
-    if (!input.scalar) matcher.match(input, given[i]->array.shape);
+    if (!input.scalar) inputs.shapes.push_back(given[i]->array.shape);
     inputs.each.push_back(std::move(*given[i]));
   }
-  inputs.shape = matcher.number();
+  static_cast<void>(file.output_shapes(inputs.shapes));
   return inputs;
 }
 

@@ -2,7 +2,7 @@
 
 // What `inspect` prints for a program.
 
-#include <reprise/detail/program/program.hpp>
+#include <reprise/detail/program/package.hpp>
 #include <reprise/detail/program/shapes.hpp>
 
 #include <cstddef>
@@ -46,21 +46,22 @@ inline Json buffers_json(const std::vector<detail::Buffer>& buffers, detail::Rol
 }
 
 /// `sizes` are those of the shape that `summary` counts.
-inline Json inspection_json(const detail::Program& program, const detail::Code& code,
-                            const Summary& summary, const std::vector<std::int64_t>& sizes) {
-  const Signature& signature = program.signature;
+inline Json inspection_json(const detail::Package& package, const Summary& summary,
+                            const std::vector<std::int64_t>& sizes) {
+  const detail::SavedFunction& function = package.only_function();
+  const Signature& signature = function.signature;
   Json root{{"signature", detail::text(signature)},
-            {"architecture", program.target},
+            {"architecture", package.target},
             {"shapes", detail::shape_count(signature)},
-            {"variants", program.variants.size()},
+            {"variants", function.variants.size()},
             {"dims", Json::array()},
             {"inputs", parameters_json(signature, signature.inputs)},
             {"outputs", parameters_json(signature, signature.outputs)},
             {"kernels", Json::array()},
-            {"weights", buffers_json(program.buffers, detail::Role::weight)},
-            {"state", buffers_json(program.buffers, detail::Role::state)},
+            {"weights", buffers_json(package.buffers, detail::Role::weight)},
+            {"state", buffers_json(package.buffers, detail::Role::state)},
             {"sample", nullptr},
-            {"metadata", program.metadata}};
+            {"metadata", package.metadata}};
   for (std::size_t i = 0; i < sizes.size(); ++i) {
     const Dim& dim = signature.dims[i];
     Json entry{{"name", dim.name()},
@@ -75,17 +76,17 @@ inline Json inspection_json(const detail::Program& program, const detail::Code& 
     }
     root["dims"].push_back(entry);
   }
-  for (std::size_t i = 0; i < code.kernels.size(); ++i) {
-    const detail::Kernel& kernel = code.kernels[i];
+  for (std::size_t i = 0; i < package.code.kernels.size(); ++i) {
+    const detail::Kernel& kernel = package.code.kernels[i];
     root["kernels"].push_back({{"name", kernel.name},
                                {"module", kernel.module ? Json(*kernel.module) : Json()},
                                {"launches", summary.launches[i]}});
   }
-  if (const auto& sample = program.sample) {
+  if (const auto& sample = function.sample) {
     root["sample"]["tolerance"] = sample->tolerance ? Json(*sample->tolerance) : Json();
   }
-  for (const Total& total : summary.bytes) root["bytes"][total.name] = total.value;
-  for (const Total& total : summary.nodes) root["nodes"][total.name] = total.value;
+  for (const Total& total : summary.bytes) root["bytes"][std::string(total.name)] = total.value;
+  for (const Total& total : summary.nodes) root["nodes"][std::string(total.name)] = total.value;
   return root;
 }
 

@@ -3,7 +3,7 @@
 // What `inspect` prints for a person.
 
 #include <reprise/bench/detail/units.hpp>
-#include <reprise/detail/program/program.hpp>
+#include <reprise/detail/program/package.hpp>
 #include <reprise/detail/program/shapes.hpp>
 
 #include <cstddef>
@@ -35,54 +35,56 @@ inline std::vector<Row> parameter_rows(const Signature& signature,
   return rows;
 }
 
-inline std::string sample_text(const detail::Program& program) {
-  if (!program.sample) return "none, so verify cannot check it";
-  if (!program.sample->tolerance) return "must match exactly";
-  return detail::text("must match within ", *program.sample->tolerance);
+inline std::string sample_text(const detail::Function& function) {
+  if (!function.sample) return "none, so verify cannot check it";
+  if (!function.sample->tolerance) return "must match exactly";
+  return detail::text("must match within ", *function.sample->tolerance);
 }
 
 /// `sizes` are those of the shape that `summary` counts.
-inline void print_text(std::ostream& out, const detail::Program& program, const detail::Code& code,
-                       const Summary& summary, const std::vector<std::int64_t>& sizes) {
-  const Signature& signature = program.signature;
+inline void print_text(std::ostream& out, const detail::Package& package, const Summary& summary,
+                       const std::vector<std::int64_t>& sizes) {
+  const detail::SavedFunction& function = package.only_function();
+  const Signature& signature = function.signature;
   const auto section = [&](const std::string& title, const std::vector<Row>& rows) {
     if (rows.empty()) return;
     out << '\n' << printable(title) << '\n';
     print_table(out, rows, "  ");
   };
   std::string shapes = detail::text(detail::shape_count(signature), ", in ",
-                                    detail::counted(program.variants.size(), "variant"));
+                                    detail::counted(function.variants.size(), "variant"));
   std::string at;
   for (std::size_t i = 0; i < sizes.size(); ++i) {
     shapes += detail::text("; ", signature.dims[i]);
     at += detail::text(i == 0 ? " at " : ", ", signature.dims[i].name(), '=', sizes[i]);
   }
   print_table(out, {{"Signature", detail::text(signature)},
-                    {"Device", program.target},
+                    {"Device", package.target},
                     {"Shapes", shapes},
-                    {"Sample", sample_text(program)}});
+                    {"Sample", sample_text(function)}});
   section("Inputs", parameter_rows(signature, signature.inputs));
   section("Outputs", parameter_rows(signature, signature.outputs));
 
   std::vector<Row> rows;
   rows.reserve(summary.bytes.size());
-  for (const Total& total : summary.bytes) rows.push_back({total.name, format_bytes(total.value)});
+  for (const Total& total : summary.bytes)
+    rows.push_back({std::string(total.name), format_bytes(total.value)});
   section("Sizes", rows);
 
   rows.clear();
   for (const Total& total : summary.nodes) {
-    if (total.value != 0) rows.push_back({total.name, detail::text(total.value)});
+    if (total.value != 0) rows.push_back({std::string(total.name), detail::text(total.value)});
   }
   section("Nodes" + at, rows);
 
   rows.clear();
-  for (std::size_t i = 0; i < code.kernels.size(); ++i) {
-    rows.push_back({detail::text(summary.launches[i]), code.kernels[i].name});
+  for (std::size_t i = 0; i < package.code.kernels.size(); ++i) {
+    rows.push_back({detail::text(summary.launches[i]), package.code.kernels[i].name});
   }
   section("Kernels, and their launches" + at, rows);
 
   rows.clear();
-  for (const auto& [key, value] : program.metadata) rows.push_back({key, value});
+  for (const auto& [key, value] : package.metadata) rows.push_back({key, value});
   section("Metadata", rows);
 }
 

@@ -79,7 +79,7 @@ inline std::vector<bench::Result> node_results(const detail::Graph& graph, const
     nodes.push_back(share(detail::text("node/", i, '/', shortened(node.name, 48),
                                        node.size.empty() ? "" : " (" + node.size + ')'),
                           times.nodes[i]));
-    const auto* op = std::get_if<detail::KernelOp>(&graph.nodes[i].op);
+    const detail::KernelOp* op = detail::kernel_op(graph.nodes[i]);
     Sum& sum =
         sums[op == nullptr ? node.name
                            : detail::text("kernel/", op->kernel, '/',
@@ -96,9 +96,9 @@ inline std::vector<bench::Result> node_results(const detail::Graph& graph, const
                                      {"overhead", {}, 0, measured(times.overhead, options)}};
   for (const auto& [name, sum] : sums)
     results.push_back(share(name, sum.times, {{"nodes", sum.nodes}}));
-  std::ranges::stable_sort(
-      results.begin() + 2, results.end(), std::greater{},
-      [](const bench::Result& row) { return std::get<bench::Measurement>(row.outcome).median; });
+  std::ranges::sort(results.begin() + 2, results.end(), {}, [](const bench::Result& row) {
+    return std::pair(-std::get<bench::Measurement>(row.outcome).median, row.name);
+  });
   results.insert(results.end(), nodes.begin(), nodes.end());
   return results;
 }

@@ -3,6 +3,7 @@
 #include <reprise/detail/base/text.hpp>
 #include <reprise/detail/program/code.hpp>
 #include <reprise/detail/program/graph.hpp>
+#include <reprise/detail/program/node_traits.hpp>
 
 #include <array>
 #include <cstdint>
@@ -20,19 +21,24 @@ struct NodeText {
 /// `show` is applied to a kernel's name.
 inline NodeText describe(const detail::Node& node, const detail::Code& code,
                          std::string (*show)(const std::string&)) {
-  if (const auto* op = std::get_if<detail::KernelOp>(&node.op)) {
-    const auto extent = [](const std::array<std::uint32_t, 3>& sizes) {
-      if (sizes[2] != 1) return detail::text(sizes[0], 'x', sizes[1], 'x', sizes[2]);
-      return sizes[1] != 1 ? detail::text(sizes[0], 'x', sizes[1]) : detail::text(sizes[0]);
-    };
-    return {show(code.kernels[op->kernel].name),
-            detail::text("grid ", extent(op->grid), ", block ", extent(op->block))};
-  }
-  if (const auto* op = std::get_if<detail::CopyOp>(&node.op))
-    return {"copy", detail::counted(op->width * op->height * op->depth, "byte")};
-  if (const auto* op = std::get_if<detail::FillOp>(&node.op))
-    return {"fill", detail::counted(op->element_bytes * op->width * op->height, "byte")};
-  return {"empty"};
+  const auto extent = [](const std::array<std::uint32_t, 3>& sizes) {
+    if (sizes[2] != 1) return detail::text(sizes[0], 'x', sizes[1], 'x', sizes[2]);
+    return sizes[1] != 1 ? detail::text(sizes[0], 'x', sizes[1]) : detail::text(sizes[0]);
+  };
+  const std::string kind(detail::traits_of(node).name);
+  return detail::visit_op(
+      node, [&](const detail::EmptyOp&) { return NodeText{kind}; },
+      [&](const detail::KernelOp& op) {
+        return NodeText{show(code.kernels[op.kernel].name),
+                        detail::text("grid ", extent(op.grid), ", block ", extent(op.block))};
+      },
+      [&](const detail::CopyOp& op) {
+        return NodeText{kind, detail::counted(op.width * op.height * op.depth, "byte")};
+      },
+      [&](const detail::FillOp& op) {
+        return NodeText{kind, detail::counted(op.element_bytes * op.width * op.height, "byte")};
+      },
+      [&](const detail::HostOp&) { return NodeText{kind}; });
 }
 
 }  // namespace reprise::command

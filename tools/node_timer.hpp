@@ -4,6 +4,7 @@
 
 #include <reprise/bench/detail/gate.hpp>
 #include <reprise/bench/seconds.hpp>
+#include <reprise/detail/proof/outcomes.hpp>
 #include <reprise/detail/runtime/instance.hpp>
 #include <reprise/event.hpp>
 
@@ -38,29 +39,27 @@ class NodeTimer {
 
  public:
   NodeTimer(const Loaded<Tag>& loaded, const detail::Plan& plan, std::uint64_t seed)
-      : state_(loaded.stream()),
-        values_(loaded.arguments().size() + plan.outputs.size()),
-        events_(lap + 1) {
-    const Signature& signature = loaded.signature();
+      : state_(*detail::Inside::of(stream_)),
+        values_(loaded.executable().signature().inputs.size() + plan.outputs.size()),
+        events_(lap + 1),
+        backups_(state_.device(), 0.75) {
+    const Signature& signature = loaded.executable().signature();
+    const detail::Bindings<B>& bindings =
+        detail::Inside::of(loaded.executable()).engine->bindings();
+    written_ = detail::back_up_state<B>(bindings.buffers, checkpoint_);
+
     const std::size_t inputs = signature.inputs.size();
+    const auto arguments = detail::to_arguments<Tag>(signature, loaded.tensors(), loaded.scalars());
     for (std::size_t i = 0; i < inputs; ++i) {
       const Parameter& input = signature.inputs[i];
-      const detail::Argument<B>& given = loaded.arguments()[i];
-      values_[i] = input.scalar ? detail::scalar_bits(signature, input, given.value)
-                                : detail::address_of(given.view->data);
-      if (input.in_place) back_up(*given.view);
+      values_[i] = input.scalar ? detail::scalar_bits(signature, input, arguments[i].value)
+                                : detail::address_of(arguments[i].view->data);
+      if (input.in_place) checkpoint_.add(written_.emplace_back(*arguments[i].view));
     }
     for (std::size_t i = 0; i < plan.outputs.size(); ++i) {
       values_[inputs + i] = allocate(plan.outputs[i], signature.outputs[i].dtype);
     }
-    values_.set_rest(allocate({plan.scratch_bytes}, DType::uint8), {seed, 0});
-
-    const detail::Bindings<B>& bindings = loaded.engine().bindings();
-    const std::vector<detail::Buffer>& buffers = loaded.engine().program().buffers;
-    for (std::size_t i = 0; i < buffers.size(); ++i) {
-      if (buffers[i].role == detail::Role::state || buffers[i].variable)
-        back_up(bindings.buffers[i]);
-    }
+    values_.set_rest(allocate({plan.arena_bytes}, DType::uint8), {seed, 0});
 
     std::vector<detail::Plan> plans = split_nodes(plan);
     plans.emplace_back().graph.nodes = {
@@ -73,8 +72,8 @@ class NodeTimer {
   /// The seconds that each node took, and last those of a node that does next to nothing. With a
   /// timeout the stream is gated, and there are no times if a gate opened by itself.
   std::optional<std::vector<double>> round(std::optional<bench::Seconds> gate_timeout) {
-    for (const auto& [target, copy] : backups_) target.copy_from(copy, state_);
     stream_.synchronize();
+    for (const View& view : written_) checkpoint_.restore(view);
     std::vector<double> times;
     bool held = true;
     for (std::size_t first = 0; first < nodes_.size(); first += lap) {
@@ -105,18 +104,14 @@ class NodeTimer {
     return detail::address_of(memory_.emplace_back(View::allocate(shape, dtype, state_)).data);
   }
 
-  void back_up(const View& target) {
-    const View copy = View::allocate(target.shape, target.dtype, state_);
-    copy.copy_from(target, state_);
-    backups_.emplace_back(target, copy);
-  }
-
-  detail::StreamState<B>& state_;
-  Stream<Tag> stream_ = current_stream<Tag>();  // the same stream
+  Stream<Tag> stream_ = current_stream<Tag>();
+  detail::StreamState<B>& state_;  // of the same stream
   detail::CallValues values_;
   std::vector<TimedEvent<Tag>> events_;
   std::vector<View> memory_;
-  std::vector<std::pair<View, View>> backups_;
+  detail::Backups<B> backups_;
+  detail::Checkpoint<B> checkpoint_{backups_};
+  std::vector<View> written_;
   std::vector<detail::Instance<B>> nodes_;
 };
 

@@ -2,7 +2,6 @@
 
 #include <reprise/detail/base/atomic_file.hpp>
 #include <reprise/detail/base/mapped_file.hpp>
-#include <reprise/detail/proof/contents.hpp>
 
 #include <cstddef>
 #include <cstdlib>
@@ -21,7 +20,7 @@ namespace reprise::command {
 
 /// Calls the file once, writes each result to its path, and ends the process.
 template <DeviceTag Tag>
-[[noreturn]] void run_once(const detail::FileReader& file, const Inputs& inputs,
+[[noreturn]] void run_once(const SavedFile& file, const Inputs& inputs,
                            const std::vector<std::filesystem::path>& paths,
                            const Options& options) {
   Loaded<Tag> loaded(file, inputs, options);
@@ -32,8 +31,8 @@ template <DeviceTag Tag>
 
   std::vector<Row> written;
   for (const auto& result : loaded.results()) {
-    const Array array = converted<bfloat16, float>(
-        {result.dtype, result.shape, detail::contents_of(result, loaded.stream())});
+    const Array array =
+        converted<bfloat16, float>({result.dtype(), result.shape(), result.to_bytes()});
     const std::size_t i = written.size();
     files[i].append(npy_header(array));
     files[i].append(detail::as_text(array.bytes));

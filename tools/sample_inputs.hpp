@@ -2,14 +2,14 @@
 
 // Arguments for a call that is only timed: the file's sample, where the command line gives none.
 
-#include <reprise/detail/program/program.hpp>
-#include <reprise/detail/program/shapes.hpp>
-#include <reprise/detail/proof/contents.hpp>
+#include <reprise/detail/base/bytes.hpp>
+#include <reprise/saved_file.hpp>
 
-#include <algorithm>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <random>
 #include <utility>
 #include <vector>
 
@@ -19,9 +19,9 @@
 
 namespace reprise::command {
 
-inline detail::HostValue scalar_in(const detail::Bytes& bytes, DType dtype) {
-  detail::HostValue value;
-  detail::visit_dtype(dtype, [&]<class T>(T /*type*/) {
+inline Scalar scalar_in(const detail::Bytes& bytes, DType dtype) {
+  Scalar value;
+  visit_dtype(dtype, [&]<class T>(T /*type*/) {
     if constexpr (std::same_as<T, bool>) {
       value = bytes.front() != std::byte{0};
     } else if constexpr (std::integral<T>) {
@@ -33,40 +33,55 @@ inline detail::HostValue scalar_in(const detail::Bytes& bytes, DType dtype) {
   return value;
 }
 
+/// Floats, or complex numbers' parts, in (0, 1].
+inline detail::Bytes seeded_floats(DType dtype, const Shape& shape, std::size_t seed) {
+  detail::Bytes bytes(static_cast<std::size_t>(shape.count()) * size_of(dtype));
+  if (dtype == DType::complex64) dtype = DType::float32;
+  if (dtype == DType::complex128) dtype = DType::float64;
+  std::mt19937 random(static_cast<std::uint32_t>(seed));
+  visit_dtype(dtype, [&]<class T>(T /*type*/) {
+    if constexpr (FloatElement<T>) {
+      for (std::size_t at = 0; at < bytes.size(); at += sizeof(T))
+        detail::write_at(bytes, at, T(static_cast<float>(random() % 65536 + 1) / 65536));
+    }
+  });
+  return bytes;
+}
+
 /// Without a sample only floats are made up: integers may be indices, and only their author knows
 /// which are safe.
-inline std::optional<Input> sample_input(const detail::Program& program, std::size_t index,
+inline std::optional<Input> sample_input(const SavedFile& file, std::size_t index,
                                          const std::vector<std::int64_t>& sizes) {
-  const Parameter& input = program.signature.inputs[index];
-  if (!program.sample && input.dtype < DType::float16) return std::nullopt;
-  const Shape shape = detail::input_shape(input, sizes);
-  const std::size_t count = static_cast<std::size_t>(shape.count()) * size_of(input.dtype);
-  detail::InputRequest seeded;
-  seeded.dtype = input.dtype;
-  detail::Bytes bytes =
-      program.sample ? detail::repeated(program.sample->inputs[index], count)
-                     : detail::make_sample(seeded, count, {0, index}, detail::Spread::narrow);
+  const Parameter& input = file.signature().inputs[index];
+  if (!file.has_sample() && input.dtype < DType::float16) return std::nullopt;
+  std::vector<std::int64_t> extents;
+  extents.reserve(input.shape.size());
+  for (const Axis& axis : input.shape) extents.push_back(axis.dim ? sizes[*axis.dim] : axis.max);
+  const Shape shape(extents);
+  detail::Bytes bytes = file.has_sample() ? file.sample_input(index, shape)
+                                          : seeded_floats(input.dtype, shape, index);
   if (input.scalar) return Input{.value = scalar_in(bytes, input.dtype)};
   return Input{.array = {input.dtype, shape, std::move(bytes)}};
 }
 
-/// An array that is given sets the dimensions of its axes, and must agree with `--dim`.
+/// An array that is given sets the dimensions of its axes, and must agree with `--dim`. A shape
+/// that the signature does not allow sets none, and is left for `checked` to refuse.
 inline void learn_sizes(const Signature& signature, const Parameter& input, const Shape& shape,
                         ChosenSizes& sizes) {
-  detail::ShapeMatcher(signature).match(input, shape);
+  if (shape.rank() != input.shape.size()) return;
   for (std::size_t axis = 0; axis < shape.rank(); ++axis) {
     const std::optional<std::size_t> dim = input.shape[axis].dim;
-    if (!dim) continue;
+    if (!dim || !signature.dims[*dim].position_of(shape[axis])) continue;
     if (sizes[*dim].value_or(shape[axis]) != shape[axis]) {
-      detail::refuse_call(signature, "input '", input.name, "' has shape ", shape, ", but ",
-                          signature.dims[*dim].name(), " was given as ", *sizes[*dim]);
+      refuse_inputs(signature, "input '", input.name, "' has shape ", shape, ", but ",
+                    signature.dims[*dim].name(), " was given as ", *sizes[*dim]);
     }
     sizes[*dim] = shape[axis];
   }
 }
 
-inline Inputs inputs_to_time(const detail::Program& program, const Options& options) {
-  const Signature& signature = program.signature;
+inline Inputs inputs_to_time(const SavedFile& file, const Options& options) {
+  const Signature& signature = file.signature();
   ChosenSizes chosen = parse_dims(signature, options.dims);
   std::vector<std::optional<Input>> given = parse_inputs(signature, options.inputs);
   for (std::size_t i = 0; i < given.size(); ++i) {
@@ -75,9 +90,9 @@ inline Inputs inputs_to_time(const detail::Program& program, const Options& opti
   }
   const std::vector<std::int64_t> sizes = completed(signature, chosen);
   for (std::size_t i = 0; i < given.size(); ++i) {
-    if (!given[i]) given[i] = sample_input(program, i, sizes);
+    if (!given[i]) given[i] = sample_input(file, i, sizes);
   }
-  return checked(signature, std::move(given));
+  return checked(file, std::move(given));
 }
 
 }  // namespace reprise::command

@@ -3,16 +3,18 @@
 // The counts that `inspect` reports, in whichever form.
 
 #include <reprise/detail/program/code.hpp>
-#include <reprise/detail/program/program.hpp>
+#include <reprise/detail/program/node_traits.hpp>
+#include <reprise/detail/program/package.hpp>
 
+#include <algorithm>
 #include <cstdint>
-#include <variant>
+#include <string_view>
 #include <vector>
 
 namespace reprise::command {
 
 struct Total {
-  const char* name;
+  std::string_view name;
   std::uint64_t value = 0;
 };
 
@@ -22,33 +24,31 @@ struct Summary {
   std::vector<std::uint64_t> launches;  ///< Of each kernel, in that shape.
 };
 
-inline Summary summarise(const detail::Program& program, const detail::Code& code,
-                         const detail::Plan& plan) {
+inline Summary summarise(const detail::Package& package, const detail::Plan& plan) {
+  const detail::SavedFunction& function = package.only_function();
   Total cubins{"cubins"};
   Total weights{"weights"};
   Total state{"state"};
-  Total scratch{"scratch", program.scratch_bytes};
+  Total scratch{"scratch", function.arena_bytes};
   Total sample{"sample"};
-  for (const detail::Module& module : code.modules) cubins.value += module.image->size();
-  for (const detail::Buffer& buffer : program.buffers) {
+  for (const detail::Module& module : package.code.modules) cubins.value += module.image->size();
+  for (const detail::Buffer& buffer : package.buffers) {
     Total& total = buffer.role == detail::Role::weight  ? weights
                    : buffer.role == detail::Role::state ? state
                                                         : scratch;
     total.value += buffer.bytes();
   }
-  if (program.sample) {
-    for (const detail::Bytes& input : program.sample->inputs) sample.value += input.size();
-    for (const detail::Outcome& kept : *program.sample->outcomes)
-      sample.value += kept.contents.size();
+  if (function.sample) {
+    for (const detail::Bytes& input : function.sample->inputs) sample.value += input.size();
+    for (const detail::Outcome& kept : function.outcomes) sample.value += kept.contents.size();
   }
 
-  // In the order of `Node::op`, whose last kind no file holds.
   Summary summary{{cubins, weights, state, scratch, sample},
                   {{"empty"}, {"kernel"}, {"copy"}, {"fill"}},
-                  std::vector<std::uint64_t>(code.kernels.size())};
+                  std::vector<std::uint64_t>(package.code.kernels.size())};
   for (const detail::Node& node : plan.graph.nodes) {
-    ++summary.nodes.at(node.op.index()).value;
-    if (const auto* op = std::get_if<detail::KernelOp>(&node.op)) ++summary.launches[op->kernel];
+    ++std::ranges::find(summary.nodes, detail::traits_of(node).name, &Total::name)->value;
+    if (const detail::KernelOp* op = detail::kernel_op(node)) ++summary.launches[op->kernel];
   }
   return summary;
 }

@@ -18,9 +18,8 @@
 namespace reprise::command {
 
 template <DeviceTag Tag>
-bench::Benchmark::Function timed_call(const std::shared_ptr<Loaded<Tag>>& loaded,
-                                      const detail::Plan& plan) {
-  return [loaded, draws = plan.draws != 0](bench::State& state) {
+bench::Benchmark::Function timed_call(const std::shared_ptr<Loaded<Tag>>& loaded, bool draws) {
+  return [loaded, draws](bench::State& state) {
     if (draws && state.mode() == bench::Mode::graph) {
       return state.skip("the file draws random numbers, which a replay would repeat");
     }

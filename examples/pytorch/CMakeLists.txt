@@ -3,7 +3,7 @@ if(NOT REPRISE_WITH_CUDA)
 endif()
 
 add_library(pytorch_shim MODULE shim.cpp)
-target_link_libraries(pytorch_shim PRIVATE reprise::recorder)
+target_link_libraries(pytorch_shim PRIVATE reprise::compiled reprise::recorder)
 reprise_set_options(pytorch_shim)
 set_target_properties(pytorch_shim PROPERTIES
   CXX_VISIBILITY_PRESET hidden

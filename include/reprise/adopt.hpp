@@ -2,15 +2,13 @@
 
 #include <reprise/any_tensor.hpp>
 #include <reprise/compile.hpp>
-#include <reprise/detail/base/inside.hpp>
-#include <reprise/detail/capture/adopter.hpp>
+#include <reprise/detail/api/requests.hpp>
+#include <reprise/detail/base/config.hpp>
 #include <reprise/executable.hpp>
 
 #include <map>
-#include <memory>
 #include <optional>
 #include <string>
-#include <utility>
 #include <vector>
 
 namespace reprise {
@@ -32,36 +30,6 @@ struct AdoptOptions {
   std::map<std::string, std::string> metadata{};
 };
 
-namespace detail {
-
-/// `read()` gives the graph.
-template <DeviceTag Tag, class Read>
-Executable<Tag> adopt_erased(Read read, const NamedTensors<Tag>& inputs,
-                             const NamedTensors<Tag>& outputs, const AdoptOptions<Tag>& options) {
-  using B = BackendOf<Tag>;
-  const Profiled range("adopt");
-  Request<B> request = request_from<Tag>(options);
-  const typename B::OnDevice on(request.device);
-  std::vector<View<B>> arguments;
-  for (const auto& [name, tensor] : inputs) {
-    const Shape& shape = tensor.shape();
-    request.inputs.push_back({name, tensor.dtype(), {shape.begin(), shape.end()}});
-    arguments.push_back(Inside::of(tensor));
-  }
-  for (const auto& [name, tensor] : outputs) {
-    request.output_names.push_back(name);
-    arguments.push_back(Inside::of(tensor));
-  }
-  Program program;
-  program.metadata = options.metadata;
-  Bindings<B> bindings;
-  Adopter<B>::adopt(read(), std::move(request), std::move(arguments), program, bindings);
-  return Inside::make<Executable<Tag>>(
-      std::make_shared<Engine<B>>(std::move(program), std::move(bindings)));
-}
-
-}  // namespace detail
-
 #if REPRISE_WITH_CUDA
 /// Makes an executable of a graph that other code captured on the current device. `inputs` and
 /// `outputs` are the memory that the graph was captured with, and the inputs hold a valid sample.
@@ -76,8 +44,7 @@ template <GpuTag Tag = gpu<>>
                                     const NamedTensors<Tag>& outputs,
                                     const AdoptOptions<Tag>& options = {}) {
   if (graph == nullptr) throw ArgumentError("adopt got a null graph; end the capture first");
-  return detail::adopt_erased<Tag>([&] { return detail::cuda::Graphs::read(graph); }, inputs,
-                                   outputs, options);
+  return detail::adopt_erased<Tag>(graph, inputs, outputs, options);
 }
 #endif
 

@@ -56,7 +56,7 @@ class AnyTensor {
   [[nodiscard]] static AnyTensor borrow(void* pointer, DType dtype, const Shape& shape,
                                         std::shared_ptr<const void> owner = nullptr) {
     AnyTensor tensor;
-    detail::visit_dtype(dtype, [&]<class T>(T /*type*/) {
+    visit_dtype(dtype, [&]<class T>(T /*type*/) {
       tensor = Tensor<T, Tag>::borrow(static_cast<T*>(pointer), shape, std::move(owner));
     });
     return tensor;
@@ -77,6 +77,16 @@ class AnyTensor {
                                        ", but was asked for as ", dtype_of<T>));
     }
     return detail::Inside::make<Tensor<T, Tag>>(inside_);
+  }
+
+  /// The same bytes as elements of another type, as `Tensor::view` gives them.
+  [[nodiscard]] AnyTensor view(DType dtype) const {
+    return {detail::Inside::Key{}, inside_.reinterpret(dtype), read_only_};
+  }
+
+  /// The same elements in a shape of the same count.
+  [[nodiscard]] AnyTensor reshape(const Shape& shape) const {
+    return {detail::Inside::Key{}, inside_.reshape(shape), read_only_};
   }
 
   [[nodiscard]] DType dtype() const noexcept { return inside_.dtype; }

@@ -1,24 +1,22 @@
 #pragma once
 
+#include <reprise/any_input_info.hpp>
 #include <reprise/any_tensor.hpp>
+#include <reprise/detail/api/requests.hpp>
+#include <reprise/detail/base/config.hpp>
 #include <reprise/detail/base/inside.hpp>
-#include <reprise/detail/capture/compiler.hpp>
 #include <reprise/executable.hpp>
 #include <reprise/input_info.hpp>
 #include <reprise/outputs.hpp>
 #include <reprise/tensor.hpp>
 
-#include <cmath>
 #include <concepts>
 #include <cstdint>
 #include <functional>
 #include <map>
-#include <memory>
 #include <optional>
 #include <span>
 #include <string>
-#include <tuple>
-#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -31,7 +29,7 @@ struct CompileOptions {
   NamedTensors<Tag> weights{};
   /// Tensors that the function writes, and that carry over from call to call.
   NamedTensors<Tag> state{};
-  /// Work areas whose contents mean nothing between calls. Each stream gets its own.
+  /// Memory whose contents mean nothing between calls. Each stream gets its own.
   std::vector<AnyTensor<Tag>> scratch{};
   /// One for each output; "output0" and so on by default.
   std::vector<std::string> output_names{};
@@ -47,88 +45,6 @@ struct CompileOptions {
   /// Any text, kept in the file.
   std::map<std::string, std::string> metadata{};
 };
-
-namespace detail {
-
-template <class T>
-inline constexpr bool is_outputs = false;
-template <DeviceTag Tag>
-inline constexpr bool is_outputs<Outputs<Tag>> = true;
-
-/// Appends the tensors in what a function returned.
-template <DeviceTag Tag, class Result>
-void flatten(const Result& result, std::vector<View<BackendOf<Tag>>>& views) {
-  if constexpr (is_outputs<Result>) {
-    for (std::size_t i = 0; i < result.size(); ++i) flatten<Tag>(result[i], views);
-  } else if constexpr (requires { result.shape(); }) {
-    views.push_back(*to_argument<Tag>(result).view);
-  } else if constexpr (requires { typename std::tuple_size<Result>::type; }) {
-    std::apply([&](const auto&... parts) { (flatten<Tag>(parts, views), ...); }, result);
-  } else {
-    static_assert(
-        std::ranges::range<Result>,
-        "reprise: a compiled function returns nothing, tensors, or a tuple or vector of them");
-    for (const auto& part : result) flatten<Tag>(part, views);
-  }
-}
-
-template <DeviceTag Tag, class... Ts, class Function>
-auto call_with_views(Function& function, std::span<const View<BackendOf<Tag>>> inputs) {
-  auto tensors = [&]<std::size_t... Index>(std::index_sequence<Index...>) {
-    return std::tuple<Tensor<Ts, Tag>...>(Inside::make<Tensor<Ts, Tag>>(inputs[Index])...);
-  }(std::index_sequence_for<Ts...>{});
-  std::vector<View<BackendOf<Tag>>> results;
-  if constexpr (std::is_void_v<decltype(std::apply(function, tensors))>) {
-    std::apply(function, tensors);
-  } else {
-    flatten<Tag>(std::apply(function, tensors), results);
-  }
-  return results;
-}
-
-/// What `CompileOptions` and `AdoptOptions` share.
-template <DeviceTag Tag, class Options>
-Request<BackendOf<Tag>> request_from(const Options& options) {
-  if (options.tolerance && !(std::isfinite(*options.tolerance) && *options.tolerance >= 0)) {
-    throw ArgumentError(
-        text("the tolerance is ", *options.tolerance, ", but must be 0 or more, and finite"));
-  }
-  Request<BackendOf<Tag>> request{.device = Device<Tag>().index(), .tolerance = options.tolerance};
-  for (const auto& [name, tensor] : options.weights)
-    request.buffers.push_back({name, Role::weight, Inside::of(tensor)});
-  for (const auto& [name, tensor] : options.state) {
-    if (tensor.read_only())
-      throw ArgumentError(text("the state '", name, "' is const; declare it as a weight"));
-    request.buffers.push_back({name, Role::state, Inside::of(tensor)});
-  }
-  for (const AnyTensor<Tag>& area : options.scratch) request.scratch.push_back(Inside::of(area));
-  init<Tag>(request.device);
-  return request;
-}
-
-template <DeviceTag Tag>
-Executable<Tag> compile_erased(typename Request<BackendOf<Tag>>::Function function,
-                               const CompileOptions<Tag>& options,
-                               const std::vector<InputRequest>& inputs) {
-  using B = BackendOf<Tag>;
-  const Profiled range("compile");
-  Request<B> request = request_from<Tag>(options);
-  request.function = std::move(function);
-  request.inputs = inputs;
-  request.output_names = options.output_names;
-  request.warm_up = options.warm_up;
-  request.max_shapes = options.max_shapes;
-  request.progress = options.progress;
-
-  Program program;
-  program.metadata = options.metadata;
-  Bindings<B> bindings;
-  Compiler<B>::compile(request, program, bindings);
-  return Inside::make<Executable<Tag>>(
-      std::make_shared<Engine<B>>(std::move(program), std::move(bindings)));
-}
-
-}  // namespace detail
 
 /// A function of one tensor for each declared input.
 template <class Function, class Tag, class... Infos>
@@ -146,7 +62,7 @@ template <DeviceTag Tag = gpu<>, class Function, InputDeclaration... Infos>
 [[nodiscard]] Executable<Tag> compile(Function&& function, const CompileOptions<Tag>& options,
                                       const Infos&... inputs) {
   const auto erased = [&](auto views) {
-    return detail::call_with_views<Tag, typename Infos::value_type...>(function, views);
+    return detail::call_typed<Tag, typename Infos::value_type...>(function, views);
   };
   return detail::compile_erased<Tag>(erased, options, {detail::Inside::of(inputs)...});
 }
@@ -158,4 +74,22 @@ template <DeviceTag Tag = gpu<>, class Function, InputDeclaration... Infos>
   return compile<Tag>(std::forward<Function>(function), CompileOptions<Tag>{}, inputs...);
 }
 
+/// The same for inputs whose number and types are known only at run time. `function` gets them all
+/// as one span, in the order of `inputs`.
+template <DeviceTag Tag = gpu<>, class Function,
+          std::same_as<std::vector<AnyInputInfo>> Infos = std::vector<AnyInputInfo>>
+  requires std::invocable<Function&, std::span<const AnyTensor<Tag>>>
+[[nodiscard]] Executable<Tag> compile(Function&& function, const CompileOptions<Tag>& options,
+                                      const Infos& inputs) {
+  std::vector<detail::InputRequest> requests;
+  requests.reserve(inputs.size());
+  for (const AnyInputInfo& input : inputs) requests.push_back(detail::Inside::of(input));
+  const auto erased = [&](auto views) { return detail::call_untyped<Tag>(function, views); };
+  return detail::compile_erased<Tag>(erased, options, requests);
+}
+
 }  // namespace reprise
+
+#if !REPRISE_COMPILED
+#include <reprise/detail/capture/entry_definitions.hpp>
+#endif

@@ -1,35 +1,17 @@
 #pragma once
 
-#include <reprise/detail/base/text.hpp>
-#include <reprise/detail/device/backend_of.hpp>
-#include <reprise/detail/device/context.hpp>
+#include <reprise/detail/base/tag_rules.hpp>
+#include <reprise/detail/device/context_of.hpp>
 #include <reprise/device_properties.hpp>
 #include <reprise/error.hpp>
 #include <reprise/tags.hpp>
 
 #include <cstddef>
-#include <functional>
 #include <ostream>
 #include <string>
 #include <type_traits>
 
 namespace reprise {
-namespace detail {
-
-template <DeviceTag Tag>
-using ContextOf = Context<BackendOf<Tag>>;
-
-/// Returns `ordinal` if `Tag` allows it.
-template <DeviceTag Tag>
-int ordinal_for(int ordinal) {
-  if (Tag::ordinal != any_ordinal && ordinal != Tag::ordinal) {
-    throw ArgumentError(text("the tag gpu<", Tag::ordinal, "> cannot name gpu:", ordinal,
-                             "; use gpu<> for a device chosen at run time"));
-  }
-  return ordinal;
-}
-
-}  // namespace detail
 
 /// One device that exists. Naming a device does not start it.
 template <DeviceTag Tag = gpu<>>
@@ -56,6 +38,8 @@ class Device {
   [[nodiscard]] int index() const noexcept { return index_; }
   [[nodiscard]] std::string name() const { return properties().name; }
   [[nodiscard]] Capability capability() const { return properties().capability; }
+  /// What a saved file must have been made for to run here: "sm_90" or the like, or "cpu".
+  [[nodiscard]] std::string architecture() const { return B::architecture(index_); }
   [[nodiscard]] const DeviceProperties& properties() const { return Context::properties(index_); }
 
   /// Waits for every stream of the device, and first for any `compile` that is capturing.

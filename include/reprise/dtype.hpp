@@ -1,9 +1,9 @@
 #pragma once
 
 #include <reprise/complex.hpp>
+#include <reprise/detail/base/element_types.hpp>
 #include <reprise/float16.hpp>
 
-#include <array>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -32,53 +32,6 @@ enum class DType : std::uint8_t {
   complex128,
 };
 
-namespace detail {
-
-template <class... Ts>
-struct TypeList {};
-
-/// The element types and their names, in the order of `DType`.
-using ElementTypes = TypeList<bool, std::int8_t, std::int16_t, std::int32_t, std::int64_t,
-                              std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t, float16,
-                              bfloat16, float, double, complex<float>, complex<double>>;
-inline constexpr std::array<std::string_view, 15> dtype_names{
-    "bool",   "int8",    "int16",    "int32",   "int64",   "uint8",     "uint16",    "uint32",
-    "uint64", "float16", "bfloat16", "float32", "float64", "complex64", "complex128"};
-
-/// `long long` and `std::int64_t` are distinct types with one layout; this
-/// picks the latter.
-template <class T>
-using Canonical =
-    std::conditional_t<std::same_as<T, long long>, std::int64_t,
-                       std::conditional_t<std::same_as<T, unsigned long long>, std::uint64_t, T>>;
-
-template <class T, class... Ts>
-constexpr std::size_t index_in(TypeList<Ts...> /*list*/) {
-  std::size_t index = 0;
-  static_cast<void>(((std::same_as<T, Ts> || (++index, false)) || ...));
-  return index;
-}
-
-template <class T>
-inline constexpr std::size_t element_index =
-    index_in<Canonical<std::remove_const_t<T>>>(ElementTypes{});
-
-template <class... Ts>
-constexpr auto sizes_of(TypeList<Ts...> /*list*/) {
-  return std::array<std::uint8_t, sizeof...(Ts)>{sizeof(Ts)...};
-}
-inline constexpr auto dtype_sizes = sizes_of(ElementTypes{});
-
-/// Calls `visit(T{})` with the element type that `dtype` names.
-template <class Visit>
-void visit_dtype(DType dtype, Visit&& visit) {
-  [&]<class... Ts>(TypeList<Ts...>) {
-    ((element_index<Ts> == static_cast<std::size_t>(dtype) ? visit(Ts{}) : void()), ...);
-  }(ElementTypes{});
-}
-
-}  // namespace detail
-
 /// A type that a tensor can hold, const or not.
 template <class T>
 concept Element = (detail::element_index<T> < detail::dtype_names.size());
@@ -101,6 +54,14 @@ constexpr std::size_t size_of(DType dtype) {
 /// The name as NumPy spells it, such as "float32".
 constexpr std::string_view name_of(DType dtype) {
   return detail::dtype_names[static_cast<std::size_t>(dtype)];
+}
+
+/// Calls `visit(T{})` with the element type `T` that `dtype` names.
+template <class Visit>
+void visit_dtype(DType dtype, Visit&& visit) {
+  [&]<class... Ts>(detail::TypeList<Ts...>) {
+    ((dtype_of<Ts> == dtype ? visit(Ts{}) : void()), ...);
+  }(detail::ElementTypes{});
 }
 
 inline std::ostream& operator<<(std::ostream& out, DType dtype) { return out << name_of(dtype); }

@@ -1,9 +1,10 @@
 #pragma once
 
 #include <reprise/concepts.hpp>
+#include <reprise/detail/base/has_flag.hpp>
 #include <reprise/detail/base/inside.hpp>
 #include <reprise/detail/base/text.hpp>
-#include <reprise/detail/device/stream_state.hpp>
+#include <reprise/detail/device/event_state.hpp>
 #include <reprise/device.hpp>
 #include <reprise/event_flags.hpp>
 #include <reprise/ipc_event_handle.hpp>
@@ -12,25 +13,12 @@
 #include <atomic>
 #include <chrono>
 #include <memory>
+#include <utility>
 
 namespace reprise {
 
 template <DeviceTag Tag>
 class Stream;
-
-namespace detail {
-
-template <Backend B>
-struct EventState {
-  EventState(typename B::Event native, int ordinal, bool imported)
-      : handle(native), device(ordinal), recorded(imported) {}
-
-  UniqueEvent<B> handle;
-  int device;
-  std::atomic<bool> recorded;
-};
-
-}  // namespace detail
 
 /// What `elapsed_time` returns.
 using Milliseconds = std::chrono::duration<double, std::milli>;

@@ -16,11 +16,4 @@ constexpr EventFlags operator|(EventFlags a, EventFlags b) noexcept {
   return static_cast<EventFlags>(static_cast<unsigned>(a) | static_cast<unsigned>(b));
 }
 
-namespace detail {
-
-constexpr bool has(EventFlags flags, EventFlags wanted) noexcept {
-  return (static_cast<unsigned>(flags) & static_cast<unsigned>(wanted)) != 0;
-}
-
-}  // namespace detail
 }  // namespace reprise

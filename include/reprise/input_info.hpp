@@ -1,5 +1,6 @@
 #pragma once
 
+#include <reprise/any_tensor.hpp>
 #include <reprise/detail/base/inside.hpp>
 #include <reprise/detail/program/input_request.hpp>
 #include <reprise/dim.hpp>
@@ -33,6 +34,7 @@ class Extent {
 template <Element T>
 class InputInfo {
  public:
+  using declared_type = T;
   using value_type = std::remove_const_t<T>;
 
   InputInfo(std::string name, const std::vector<Extent>& shape)
@@ -53,10 +55,8 @@ class InputInfo {
   template <Element U, DeviceTag Tag>
     requires(dtype_of<U> == dtype_of<T>)
   [[nodiscard]] InputInfo sample(const Tensor<U, Tag>& tensor) const {
-    const auto& view = detail::Inside::of(tensor);
     InputInfo info = *this;
-    info.inside_.sample.resize(view.bytes());
-    view.download(info.inside_.sample.data(), view.current_stream());
+    info.inside_.sample = AnyTensor<Tag>(tensor).to_bytes();
     return info;
   }
 
@@ -79,6 +79,7 @@ template <Element T>
   requires std::integral<T> || FloatElement<T>
 class ScalarInfo {
  public:
+  using declared_type = T;
   using value_type = std::remove_const_t<T>;
 
   explicit ScalarInfo(std::string name = "") : inside_{std::move(name), dtype_of<T>, {}, true} {}
@@ -97,19 +98,9 @@ class ScalarInfo {
   detail::InputRequest inside_;
 };
 
-namespace detail {
-
-template <class Info>
-inline constexpr bool declares_input = false;
-template <class T>
-inline constexpr bool declares_input<InputInfo<T>> = true;
-template <class T>
-inline constexpr bool declares_input<ScalarInfo<T>> = true;
-
-}  // namespace detail
-
 /// An `InputInfo` or a `ScalarInfo`.
 template <class Info>
-concept InputDeclaration = detail::declares_input<Info>;
+concept InputDeclaration = std::same_as<Info, InputInfo<typename Info::declared_type>> ||
+                           std::same_as<Info, ScalarInfo<typename Info::declared_type>>;
 
 }  // namespace reprise

@@ -13,8 +13,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <span>
-#include <type_traits>
 #include <utility>
 
 namespace reprise {
@@ -28,23 +26,12 @@ concept MdspanLike =
       { M::static_extent(0) } -> std::same_as<std::size_t>;
     };
 
-namespace detail {
-
-template <MdspanLike M>
-void require_row_major(const M& view, const Shape& shape) {
-  if constexpr (M::rank() != 0) {  // else there is no `stride` to call
-    require_row_major("an mdspan", shape, [&](std::size_t axis) { return view.stride(axis); });
-  }
-}
-
-}  // namespace detail
-
 /// A view for work that is about to be queued on `stream`, or the current one: reading if its
 /// elements are const, else writing. As with `Tensor::data`, it owns nothing, and is not tracked if
 /// kept. Throws `ArgumentError` if its rank, fixed extents, index type or layout do not fit.
 template <MdspanLike M, Element T, DeviceTag Tag>
 [[nodiscard]] M to_mdspan(const Tensor<T, Tag>& tensor,
-                          const detail::OptionalStream<Tag>& stream = {}) {
+                          const OptionalStream<Tag>& stream = {}) {
   using Viewed = typename M::element_type;
   using Index = typename M::index_type;
   static_assert(std::same_as<Viewed, T> || std::same_as<Viewed, const T>,

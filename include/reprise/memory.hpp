@@ -3,6 +3,7 @@
 // The caching allocator behind tensors. Figures are in bytes, for one device, and leave out pinned
 // and borrowed memory.
 
+#include <reprise/detail/api/memory.hpp>
 #include <reprise/device.hpp>
 #include <reprise/tags.hpp>
 
@@ -10,20 +11,6 @@
 #include <optional>
 
 namespace reprise {
-namespace detail {
-
-template <DeviceTag Tag>
-auto& allocator_of(Device<Tag> device) {
-  return ContextOf<Tag>::of(device.index()).allocator();
-}
-
-/// Asking starts no device.
-template <DeviceTag Tag>
-MemoryStats stats_of(Device<Tag> device) {
-  return is_initialized<Tag>(device) ? allocator_of(device).stats() : MemoryStats{};
-}
-
-}  // namespace detail
 
 /// What live tensors and executables hold, each block rounded up to 512 bytes.
 template <DeviceTag Tag = gpu<>>

@@ -4,33 +4,20 @@
 #include <reprise/detail/base/inside.hpp>
 #include <reprise/detail/base/small_vector.hpp>
 #include <reprise/detail/base/text.hpp>
-#include <reprise/detail/runtime/names.hpp>
+#include <reprise/detail/runtime/argument.hpp>
 #include <reprise/tensor.hpp>
 
 #include <algorithm>
 #include <concepts>
 #include <cstddef>
 #include <functional>
+#include <string>
 #include <string_view>
 #include <tuple>
 #include <utility>
 #include <vector>
 
 namespace reprise {
-namespace detail {
-
-template <class... Parts>
-[[noreturn, gnu::cold, gnu::noinline]] void refuse_output(Parts... parts) {
-  throw ArgumentError(text(parts...));
-}
-
-inline void require_outputs(std::size_t found, std::size_t wanted) {
-  if (found == wanted) return;
-  refuse_output("the call has ", found, " outputs, but is used as ", wanted,
-                "; pick one with get<T>(index)");
-}
-
-}  // namespace detail
 
 /// The results of one call: fresh tensors, which no later call touches. Asking for one that is not
 /// there, or as the wrong type, throws `ArgumentError`.
@@ -82,7 +69,7 @@ class Outputs {
  private:
   friend detail::Inside;
 
-  Outputs(detail::Inside::Key /*key*/, const detail::Names& names)
+  Outputs(detail::Inside::Key /*key*/, const std::vector<std::string>& names)
       : inside_(names.size()), names_(&names) {}
 
   [[nodiscard]] std::size_t checked(std::size_t index) const {
@@ -100,7 +87,7 @@ class Outputs {
   }
 
   detail::SmallVector<View, 1> inside_;
-  const detail::Names* names_;
+  const std::vector<std::string>* names_;  // they last as long as the process
 };
 
 /// All the outputs with their types: a tensor for one type, a tuple of tensors for several.

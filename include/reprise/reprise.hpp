@@ -4,6 +4,7 @@
 // blas.hpp, and what a program that saves needs is in recorder.hpp.
 
 #include <reprise/adopt.hpp>
+#include <reprise/any_input_info.hpp>
 #include <reprise/any_tensor.hpp>
 #include <reprise/arg.hpp>
 #include <reprise/compile.hpp>
@@ -18,5 +19,6 @@
 #include <reprise/outputs.hpp>
 #include <reprise/pinned_buffer.hpp>
 #include <reprise/random.hpp>
+#include <reprise/saved_file.hpp>
 #include <reprise/stream.hpp>
 #include <reprise/tensor.hpp>

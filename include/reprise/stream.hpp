@@ -9,8 +9,8 @@
 #include <reprise/tags.hpp>
 
 #include <concepts>
+#include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <ostream>
 #include <type_traits>
@@ -147,13 +147,9 @@ class Stream {
   typename Streams::Ptr inside_;
 };
 
-namespace detail {
-
-/// A stream, or nothing for the current stream of a tensor's device.
+/// A parameter that takes a stream, or nothing for the current stream of a tensor's device.
 template <DeviceTag Tag>
 using OptionalStream = std::type_identity_t<std::optional<Stream<Tag>>>;
-
-}  // namespace detail
 
 /// The stream that is current on a device until another is set: always the same one.
 template <DeviceTag Tag = gpu<>>

@@ -11,6 +11,7 @@
 #include <reprise/tags.hpp>
 
 #include <concepts>
+#include <cstddef>
 #include <cstdint>
 #include <initializer_list>
 #include <memory>
@@ -137,6 +138,15 @@ class Tensor {
   /// The same elements in a shape of the same count.
   [[nodiscard]] Tensor reshape(const Shape& shape) const {
     return {detail::Inside::Key{}, inside_.reshape(shape)};
+  }
+
+  /// The same bytes as elements of type `U`, which is const if `T` is. Where the two differ in
+  /// size, the last axis grows or shrinks: float32[2, 3] becomes uint8[2, 12]. Throws
+  /// `ArgumentError` if that axis, or the tensor's address, does not divide into such elements.
+  template <Element U>
+    requires(std::is_const_v<U> || !std::is_const_v<T>)
+  [[nodiscard]] Tensor<U, Tag> view() const {
+    return detail::Inside::make<Tensor<U, Tag>>(inside_.reinterpret(dtype_of<U>));
   }
 
   /// A view that cannot write. Streams that only read do not wait for each other.

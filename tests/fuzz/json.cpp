@@ -20,19 +20,20 @@ using namespace reprise;
 using namespace reprise::detail;
 
 void inspect(const FileReader& file, std::uint64_t shape) {
-  const Program& program = file.program();
-  const Plan plan = unpack(program, shape);
-  const auto summary = command::summarise(program, file.code(), plan);
-  const auto sizes = sizes_at(program.signature, shape);
+  const Package& package = file.package();
+  const Function& function = package.only_function();
+  const Plan plan = unpack(function, shape);
+  const auto summary = command::summarise(package, plan);
+  const auto sizes = sizes_at(function.signature, shape);
   std::ostringstream out;
-  command::print_text(out, program, file.code(), summary, sizes);
-  command::print_dot(out, program, file.code(), plan);
-  command::inspection_json(program, file.code(), summary, sizes);
+  command::print_text(out, package, summary, sizes);
+  command::print_dot(out, package, plan);
+  command::inspection_json(package, summary, sizes);
 }
 
 void load(const FileReader& file, std::uint64_t shape) try {
   Context<CpuBackend>::of(0).allocator().set_limit(std::size_t{16} << 20);
-  const auto engine = load_engine<CpuBackend>(file, 0);
+  const auto engine = bind<CpuBackend>(file, 0);
   engine->prepare(shape, engine->current_stream());
 } catch (const IncompatibleDevice&) {
   // Another architecture, or a kernel that is not built in.
@@ -58,7 +59,7 @@ extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t s
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) try {
   const FileReader file(std::as_bytes(std::span(data, size)));
-  const std::uint64_t last = shape_count(file.program().signature) - 1;
+  const std::uint64_t last = shape_count(file.package().only_function().signature) - 1;
   fuzz::read_buffers(file);
   inspect(file, last);
   load(file, last);

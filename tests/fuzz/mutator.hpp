@@ -127,10 +127,9 @@ inline void reseal(Json& json, std::string_view weights) {
   const std::string unsealed = dump(json);
   Document document(unsealed, Ends::searched);
   const JsonValue target = document.root()["targets"].items().at(0);
-  const Code code = decode_code(target);
-  const Program program = decode_program(document, target, code);
+  const Package package = decode_package(document, target);
   const std::vector<Blob> blobs = blobs_of(target, list_blobs(document, weights.size()));
-  json["targets"][0]["crc32c"] = hex(checksum(program, code, blobs), 8);
+  json["targets"][0]["crc32c"] = hex(checksum(package, blobs), 8);
 }
 
 /// Stands in for libFuzzer's own mutator, which still gets a share, for the sake of syntax.

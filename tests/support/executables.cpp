@@ -1,4 +1,3 @@
-#include <reprise/file.hpp>
 
 #include <cerrno>
 #include <cstdlib>
@@ -38,21 +37,5 @@ std::optional<std::filesystem::path> next_file_in(const char* variable) {
   const std::string name = Catch::getResultCapture().getCurrentTestName();
   return folder / name / (std::to_string(counts[name]++) + ".json");
 }
-
-template <DeviceTag Tag>
-void save(const Executable<Tag>& executable, const std::filesystem::path& path,
-          const SaveOptions& options) {
-  executable.save(path, options);
-}
-
-template <DeviceTag Tag>
-Executable<Tag> load(const std::filesystem::path& path, const LoadOptions<Tag>& options) {
-  return Executable<Tag>::load(path, options);
-}
-
-template void save(const Executable<cpu>&, const std::filesystem::path&, const SaveOptions&);
-template void save(const Executable<gpu<>>&, const std::filesystem::path&, const SaveOptions&);
-template Executable<cpu> load(const std::filesystem::path&, const LoadOptions<cpu>&);
-template Executable<gpu<>> load(const std::filesystem::path&, const LoadOptions<>&);
 
 }  // namespace reprise::test

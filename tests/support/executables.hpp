@@ -1,8 +1,9 @@
 #pragma once
 
-// What the tests of executables share. Saving and loading are compiled once, as file.hpp is slow.
+// What the tests of executables share.
 
 #include <reprise/executable.hpp>
+#include <reprise/file.hpp>
 
 #include <filesystem>
 #include <optional>
@@ -43,13 +44,6 @@ class TemporaryFile {
   std::filesystem::path path_;
 };
 
-template <DeviceTag Tag>
-void save(const Executable<Tag>& executable, const std::filesystem::path& path,
-          const SaveOptions& options = {});
-
-template <DeviceTag Tag>
-Executable<Tag> load(const std::filesystem::path& path, const LoadOptions<Tag>& options = {});
-
 /// Whether a profiler or compute-sanitizer watches the device, so that there is no recorder.
 template <DeviceTag Tag>
 bool is_instrumented() {
@@ -69,12 +63,13 @@ std::optional<std::filesystem::path> next_file_in(const char* variable);
 /// The executable, saved and loaded. One process can leave the files for another to load.
 template <DeviceTag Tag>
 Executable<Tag> reloaded(const Executable<Tag>& executable) {
-  if (const auto earlier = next_file_in("REPRISE_TEST_LOAD_FROM")) return load<Tag>(*earlier);
+  if (const auto earlier = next_file_in("REPRISE_TEST_LOAD_FROM"))
+    return Executable<Tag>::load(*earlier);
   require_saving<Tag>();
   const TemporaryFile temporary;
   const auto path = next_file_in("REPRISE_TEST_SAVE_TO").value_or(temporary.path());
-  save(executable, path);
-  return load<Tag>(path);
+  executable.save(path);
+  return Executable<Tag>::load(path);
 }
 
 /// Runs the rest of the case twice: on the executable as compiled, and saved and loaded.

@@ -46,21 +46,21 @@ TEST_CASE("a save that fails leaves the earlier file, and nothing else", "[forma
 
   SECTION("a buffer cannot be read") {
     const auto read = [](auto, auto, auto) { throw std::domain_error("lost"); };
-    CHECK_THROWS_AS(write_file(folder.file, sample.program, sample.code, read), std::domain_error);
+    CHECK_THROWS_AS(write_file(folder.file, sample.package, read), std::domain_error);
   }
   SECTION("a node calls the host") {
-    sample.program.variants[0].first.graph.nodes[3] = {HostOp{}, two_words(1, 2)};
+    sample.function().variants[0].first.graph.nodes[3] = {HostOp{}, two_words(1, 2)};
     CHECK_THROWS_MATCHES(sample.write(folder.file), CaptureError, saying("node 3"));
   }
   SECTION("the program is invalid") {
-    sample.code.kernels.pop_back();
+    sample.package.code.kernels.pop_back();
     CHECK_THROWS_MATCHES(sample.write(folder.file), FormatError,
                          saying("a node runs kernel 1 of 1"));
   }
   SECTION("text is not UTF-8") {
     for (const char* bad :
          {"\xe9", "\xe9zz", "\x80", "\xc0\xaf", "\xed\xa0\x80", "\xf4\x90\x80\x80"}) {
-      sample.program.metadata["author"] = std::string("Ren") + bad;
+      sample.package.metadata["author"] = std::string("Ren") + bad;
       CHECK_THROWS_MATCHES(sample.write(folder.file), ArgumentError,
                            saying("names and metadata must be UTF-8"));
       CHECK_THROWS_WITH(sample.write(folder.file), ContainsSubstring("after \"Ren\""));
@@ -94,8 +94,7 @@ TEST_CASE("a process killed while saving leaves the earlier file whole", "[forma
   const Contents sample = full_sample();
   const pid_t child = ::fork();
   if (child == 0) {
-    write_file(folder.file, sample.program, sample.code,
-               [](auto, auto, auto) { ::raise(SIGKILL); });
+    write_file(folder.file, sample.package, [](auto, auto, auto) { ::raise(SIGKILL); });
     ::_exit(0);
   }
   int status = 0;

@@ -186,7 +186,7 @@ TEST_CASE("no two live blocks overlap, and the statistics add up", "[allocator]"
     } else {
       // Half the sizes repeat, as a program's do.
       const std::size_t bytes =
-          roll % 2 == 0 ? 700 << dice.below(4) : dice.log_uniform(1, 48 * mebibyte);
+          roll % 2 == 0 ? 700U << dice.below(4) : dice.log_uniform(1, 48 * mebibyte);
       try {
         slot = roll < 10 ? allocator.allocate_idle(bytes, *stream)
                          : allocator.allocate(bytes, *stream);
@@ -228,7 +228,7 @@ TEST_CASE("no block that a held stream reads is handed out again", "[allocator]"
   for (int step = 0; step < 500; ++step) {
     auto& slot = live[dice.below(live.size())];
     slot = {};
-    slot = allocator.allocate(512 << dice.below(6), *own);
+    slot = allocator.allocate(512U << dice.below(6), *own);
     REQUIRE(!being_read.overlaps(block_of(slot)));
     if (dice.below(4) != 0) continue;
     slot->order(*held, Access::read);

@@ -28,7 +28,7 @@ std::vector<std::int64_t> chunk_sizes(const Bytes& buffer) {
 
 TEST_CASE("a large buffer travels in chunks, each checked as it is read", "[format]") {
   Contents sample = small_sample();
-  const std::size_t chunk = chunk_bytes_for(sample.program);
+  const std::size_t chunk = chunk_bytes_for(sample.package);
   sample.add_buffer(pattern(chunk + 1));
   std::string document = sample.document();
   char& digit = document[document.rfind("==") - 2];
@@ -62,7 +62,7 @@ TEST_CASE("a run of zeros is covered by the checksum, and cannot overflow", "[fo
 
 TEST_CASE("a small file cannot claim a huge cubin or sample", "[format]") {
   Contents sample = full_sample();
-  sample.program.sample->inputs[0] = Bytes(zero_block_bytes);
+  sample.function().sample->inputs[0] = Bytes(zero_block_bytes);
   const std::string document = sample.document();
   CHECK(load(document) == sample);
   for (const std::size_t blob : {0U, 4U, 7U}) {

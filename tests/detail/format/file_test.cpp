@@ -39,7 +39,8 @@ TEST_CASE("base64 is that of RFC 4648, and each value has one spelling", "[forma
 
 TEST_CASE("a file gives back what was written, and is written again the same", "[format]") {
   Contents exact = small_sample();
-  exact.program.sample = {0, {pattern(3)}, std::nullopt, std::vector{Outcome{7}}};
+  exact.function().sample = {0, {pattern(3)}};
+  exact.function().outcomes = {{7}};
   for (const Contents& sample : {small_sample(), exact, full_sample()}) {
     const Folder folder;
     sample.write(folder.file);

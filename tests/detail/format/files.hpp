@@ -90,7 +90,7 @@ struct Contents {
     const auto read = [&](std::size_t i, std::uint64_t at, std::span<std::byte> out) {
       std::copy_n(buffers.at(i).data() + at, out.size(), out.data());
     };
-    write_file(path, program, code, read, options);
+    write_file(path, package, read, options);
   }
 
   [[nodiscard]] std::string document() const {
@@ -100,30 +100,27 @@ struct Contents {
   }
 
   void add_buffer(const Bytes& bytes) {
-    program.buffers.push_back({"", Role::state, DType::uint8, {bytes.size()}, 0x1000});
+    package.buffers.push_back({"", Role::state, DType::uint8, {bytes.size()}, 0x1000});
     buffers.push_back(bytes);
   }
 
   void add_weight(const std::string& name, DType dtype, const Shape& shape) {
-    program.buffers.push_back({name, Role::weight, dtype, shape, 0x1000});
-    buffers.push_back(pattern(program.buffers.back().bytes()));
+    package.buffers.push_back({name, Role::weight, dtype, shape, 0x1000});
+    buffers.push_back(pattern(package.buffers.back().bytes()));
   }
 
-  bool operator==(const Contents& other) const {
-    const auto same = [](const Module& a, const Module& b) { return *a.image == *b.image; };
-    return program == other.program && code.kernels == other.code.kernels &&
-           std::ranges::equal(code.modules, other.code.modules, same) && buffers == other.buffers;
-  }
+  bool operator==(const Contents&) const = default;
 
-  Program program;
-  Code code;
+  SavedFunction& function() { return package.only_function(); }
+
+  Package package{.target = "cpu", .functions = {{}}};
   std::vector<Bytes> buffers;
 };
 
 inline Contents contents_of(const FileReader& reader) {
-  Contents contents{reader.program(), reader.code(), {}};
-  for (std::size_t i = 0; i < reader.program().buffers.size(); ++i) {
-    Bytes& bytes = contents.buffers.emplace_back(reader.program().buffers[i].bytes());
+  Contents contents{reader.package(), {}};
+  for (std::size_t i = 0; i < reader.package().buffers.size(); ++i) {
+    Bytes& bytes = contents.buffers.emplace_back(reader.package().buffers[i].bytes());
     for (const Chunk& chunk : reader.chunks(i)) {
       if (chunk.crc32c) reader.read(i, chunk, std::span(bytes).subspan(chunk.offset, chunk.bytes));
     }
@@ -136,15 +133,14 @@ inline Contents load(const std::string& document) { return contents_of(FileReade
 /// Doubles a vector on the host.
 inline Contents small_sample() {
   Contents sample;
-  Program& program = sample.program;
-  program.target = "cpu";
-  program.signature = {{}, {{"x", DType::float32, {{2, 2}}}}, {{"y", DType::float32, {{2, 2}}}}};
-  Plan& plan = program.variants.emplace_back().first;
+  SavedFunction& function = sample.function();
+  function.signature = {{}, {{"x", DType::float32, {{2, 2}}}}, {{"y", DType::float32, {{2, 2}}}}};
+  Plan& plan = function.variants.emplace_back().first;
   plan.graph.nodes = {{KernelOp{0, {2, 1, 1}}, Bytes(16)}};
   plan.relocations = {{0, 0, Source::input, 0}, {0, 8, Source::output, 0}};
   plan.outputs = {Shape{2}};
-  program.variant_of.runs = program.place_of.runs = {{}};
-  sample.code.kernels = {{std::nullopt, "twice"}};
+  function.variant_of.runs = function.place_of.runs = {{}};
+  sample.package.code.kernels = {{std::nullopt, "twice"}};
   sample.add_buffer(pattern(4));
   return sample;
 }
@@ -153,23 +149,24 @@ inline Contents small_sample() {
 inline Contents full_sample() {
   constexpr std::int64_t least = std::numeric_limits<std::int64_t>::min();
   Contents sample;
-  Program& program = sample.program;
-  program.target = "sm_90";
-  program.metadata = {{"base64", "\"a\\b\"\n\t\xc3\xa9\xe2\x82\xac\xf0\x9f\x98\x80\\"}, {"", "]}"}};
-  program.signature = {{Dim("n", 2, 4, 6).step(2), Dim::of("m", {8, 1})},
-                       {{"x", DType::bfloat16, {{2, 6, 0}, {1, 8, 1}, {3, 3}}, false, true, "why"},
-                        {"k", DType::int64, {}, true}},
-                       {{"y", DType::complex64, {{2, 6, 0}, {0, 9}}}}};
-  program.buffers = {{"w", Role::weight, DType::float32, {3, 5}, 0xffff7f0012345600}};
+  Package& package = sample.package;
+  SavedFunction& function = sample.function();
+  package.target = "sm_90";
+  package.metadata = {{"base64", "\"a\\b\"\n\t\xc3\xa9\xe2\x82\xac\xf0\x9f\x98\x80\\"}, {"", "]}"}};
+  function.signature = {{Dim("n", 2, 4, 6).step(2), Dim::of("m", {8, 1})},
+                        {{"x", DType::bfloat16, {{2, 6, 0}, {1, 8, 1}, {3, 3}}, false, true, "why"},
+                         {"k", DType::int64, {}, true}},
+                        {{"y", DType::complex64, {{2, 6, 0}, {0, 9}}}}};
+  package.buffers = {{"w", Role::weight, DType::float32, {3, 5}, 0xffff7f0012345600}};
   sample.buffers = {pattern(60)};
-  program.buffers[0].pointers = {{4, 2, -8}, {12, 0}};
+  package.buffers[0].pointers = {{4, 2, -8}, {12, 0}};
   sample.add_buffer({});
   sample.add_buffer(pattern(5));
-  program.buffers[2].role = Role::scratch;
-  program.buffers[2].variable = {0, "table", 16};
-  program.sample = {
-      5, {pattern(7), {}}, 1e-3 / 3, std::vector<Outcome>{{0xfeed0001}, {2, pattern(288)}}};
-  program.scratch_bytes = (std::uint64_t{1} << 53) + 1;
+  package.buffers[2].role = Role::scratch;
+  package.buffers[2].variable = {0, "table", 16};
+  function.sample = {5, {pattern(7), {}}, 1e-3 / 3};
+  function.outcomes = {{0xfeed0001}, {2, pattern(288)}};
+  function.arena_bytes = (std::uint64_t{1} << 53) + 1;
 
   Plan plan;
   Bytes params(42);
@@ -182,17 +179,17 @@ inline Contents full_sample() {
   plan.relocations = {{0, 0, Source::input, 1},       {0, 8, Source::scalar_high, 1},
                       {0, 16, Source::seed},          {0, 24, Source::draw, 0, 4},
                       {1, 0, Source::output, 0, -16}, {1, 8, Source::buffer, 1, least},
-                      {2, 0, Source::scratch}};
+                      {2, 0, Source::arena}};
   plan.outputs = {Shape{2, 9}};
-  plan.scratch_bytes = 1000000000000000;
+  plan.arena_bytes = 1000000000000000;
   plan.draws = 12;
-  program.variants = {{plan, {{2, {{{0, 2, 2, 2}}}}}}, {}};
-  program.variants[1].first.outputs = {Shape{6, 0}};
-  program.variant_of.runs = {{0, 0, 1, 5}};
-  program.place_of.runs = {{0, 0, 1, 1}, {5, 0, 0, 1}};
+  function.variants = {{plan, {{2, {{{0, 2, 2, 2}}}}}}, {}};
+  function.variants[1].first.outputs = {Shape{6, 0}};
+  function.variant_of.runs = {{0, 0, 1, 5}};
+  function.place_of.runs = {{0, 0, 1, 1}, {5, 0, 0, 1}};
 
-  sample.code.modules = {{std::make_shared<const Bytes>(least_cubin())}};
-  sample.code.kernels = {{0, "first"}, {0, "_Z6secondPf", {{"carve_out", {-1}}}}};
+  sample.package.code.modules = {{std::make_shared<const Bytes>(least_cubin())}};
+  sample.package.code.kernels = {{0, "first"}, {0, "_Z6secondPf", {{"carve_out", {-1}}}}};
   return sample;
 }
 
@@ -213,10 +210,9 @@ inline std::string resealed(Json json) {
   const std::string unsealed = json.dump();
   Document document(unsealed, Ends::searched);
   const JsonValue target = document.root()["targets"].items().front();
-  const Code code = decode_code(target);
-  const Program program = decode_program(document, target, code);
+  const Package package = decode_package(document, target);
   const std::vector<Blob> blobs = blobs_of(target, list_blobs(document, ~std::uint64_t{}));
-  json["targets"][0]["crc32c"] = hex(checksum(program, code, blobs), 8);
+  json["targets"][0]["crc32c"] = hex(checksum(package, blobs), 8);
   return json.dump();
 }
 

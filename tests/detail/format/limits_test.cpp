@@ -49,7 +49,7 @@ TEST_CASE("no more of a document is read than may be its head", "[format]") {
 TEST_CASE("saving refuses what loading would, and keeps the earlier file", "[format]") {
   const Folder folder;
   Contents sample = small_sample();
-  Signature& signature = sample.program.signature;
+  Signature& signature = sample.function().signature;
   const auto add_dim = [&] {
     const std::size_t i = signature.dims.size();
     signature.dims.emplace_back(text('n', i), 1, 1, 1);
@@ -60,7 +60,7 @@ TEST_CASE("saving refuses what loading would, and keeps the earlier file", "[for
   add_dim();
   CHECK_THROWS_MATCHES(sample.write(folder.file), FormatError,
                        naming(folder.file, "it has more than 1024 dims"));
-  CHECK(FileReader(folder.file).program().signature.dims.size() == limits::dims);
+  CHECK(FileReader(folder.file).package().only_function().signature.dims.size() == limits::dims);
 }
 
 TEST_CASE("the writer measures blobs as the reader does", "[format]") {

@@ -1,3 +1,5 @@
+#include <reprise/detail/passes/packer.hpp>
+
 #include <algorithm>
 #include <array>
 #include <cstddef>
@@ -20,23 +22,24 @@ class Inventor {
 
   Contents contents() {
     Contents made = full_sample();
-    Program& program = made.program;
-    program.metadata = {{name(), name()}, {name(), name()}};
-    program.sample.reset();
+    SavedFunction& function = made.function();
+    made.package.metadata = {{name(), name()}, {name(), name()}};
+    function.sample.reset();
+    function.outcomes.clear();
     for (auto left = below(5); left != 0; --left) add_buffer(made);
-    program.variants.clear();
+    function.variants.clear();
     Packer packer;
     const std::uint64_t structures = random_();
-    for (std::uint64_t shape = 0; shape < shape_count(program.signature); ++shape) {
+    for (std::uint64_t shape = 0; shape < shape_count(function.signature); ++shape) {
       // Shapes whose structures have one seed share a variant.
-      Plan plan = Inventor(structures + below(2)).structure(program);
+      Plan plan = Inventor(structures + below(2)).structure(made.package);
       for (Relocation& relocation : plan.relocations) relocation.addend = number();
-      plan.outputs = {Shape{sizes_at(program.signature, shape)[0], below(10)}};
-      plan.scratch_bytes = random_() >> (8 + below(56));
+      plan.outputs = {Shape{sizes_at(function.signature, shape)[0], below(10)}};
+      plan.arena_bytes = random_() >> (8 + below(56));
       plan.draws = static_cast<std::uint64_t>(number());
       packer.add(std::move(plan));
     }
-    std::move(packer).finish(program);
+    std::move(packer).finish(function);
     return made;
   }
 
@@ -62,7 +65,7 @@ class Inventor {
     const std::uint32_t count = below(4) == 0 ? below(8000) : below(20);
     const auto dtype = static_cast<DType>(below(dtype_names.size()));
     made.add_weight(name() + std::to_string(made.buffers.size()), dtype, {count});
-    Buffer& buffer = made.program.buffers.back();
+    Buffer& buffer = made.package.buffers.back();
     buffer.role = static_cast<Role>(below(role_names.size()));
     buffer.address = random_() >> 1;
     Bytes& bytes = made.buffers.back();
@@ -85,7 +88,7 @@ class Inventor {
     }
   }
 
-  Plan structure(const Program& program) {
+  Plan structure(const Package& package) {
     Plan plan;
     const std::uint32_t nodes = below(6);
     for (std::uint32_t i = 0; i < nodes; ++i) {
@@ -93,7 +96,7 @@ class Inventor {
       for (std::uint32_t at = below(9); at + 8 <= params.size(); at += 8 + below(9)) {
         const auto source = static_cast<Source>(below(source_names.size()));
         std::uint32_t index = source == Source::scalar_high ? 1 : 0;
-        if (source == Source::buffer) index = below(program.buffers.size());
+        if (source == Source::buffer) index = below(package.buffers.size());
         plan.relocations.push_back({i, at, source, index});
         write_at(params, at, std::uint64_t{0});
       }

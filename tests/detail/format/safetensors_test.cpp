@@ -122,10 +122,9 @@ TEST_CASE("saving other weights leaves the earlier pair whole", "[format]") {
   sample.buffers[0][0] ^= std::byte{1};
 
   const auto read = [&](std::size_t buffer, auto, auto) {
-    if (sample.program.buffers[buffer].role != Role::weight) throw std::domain_error("lost");
+    if (sample.package.buffers[buffer].role != Role::weight) throw std::domain_error("lost");
   };
-  CHECK_THROWS_AS(write_file(folder.file, sample.program, sample.code, read, apart),
-                  std::domain_error);
+  CHECK_THROWS_AS(write_file(folder.file, sample.package, read, apart), std::domain_error);
   CHECK(folder.entries() == 3);
 
   constexpr auto mode = fs::perms::owner_read | fs::perms::owner_write;

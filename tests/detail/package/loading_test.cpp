@@ -1,4 +1,5 @@
 #include <reprise/detail/package/uploader.hpp>
+#include <reprise/detail/runtime/engine.hpp>
 
 #include <atomic>
 #include <cstdint>
@@ -20,20 +21,20 @@ namespace {
 template <DeviceTag Tag>
 Contents holder() {
   Contents contents;
-  Program& program = contents.program;
-  program.target = BackendOf<Tag>::architecture(Device<Tag>().index());
-  program.signature.outputs = {{"y", DType::uint8, {{8, 8}}}};
-  Plan& plan = program.variants.emplace_back().first;
+  Function& function = contents.function();
+  contents.package.target = BackendOf<Tag>::architecture(Device<Tag>().index());
+  function.signature.outputs = {{"y", DType::uint8, {{8, 8}}}};
+  Plan& plan = function.variants.emplace_back().first;
   plan.graph.nodes = {{CopyOp{8}, two_words(0, 0)}};
   plan.relocations = {{0, 0, Source::output, 0}, {0, 8, Source::buffer, 0}};
   plan.outputs = {Shape{8}};
-  program.variant_of.runs = program.place_of.runs = {{}};
+  function.variant_of.runs = function.place_of.runs = {{}};
   return contents;
 }
 
 /// Adds a weight after the last, and returns its bytes.
 Bytes& append_weight(Contents& contents, std::size_t bytes) {
-  std::vector<Buffer>& buffers = contents.program.buffers;
+  std::vector<Buffer>& buffers = contents.package.buffers;
   const Address address =
       buffers.empty() ? 0x10000 : buffers.back().address + buffers.back().bytes();
   buffers.push_back({text('w', buffers.size()), Role::weight, DType::uint8, {bytes}, address});
@@ -55,7 +56,7 @@ Bytes download(const View<BackendOf<Tag>>& view) {
 
 template <DeviceTag Tag>
 const View<BackendOf<Tag>>& buffer_of(const Executable<Tag>& executable, std::size_t index) {
-  return Inside::of(executable).engine->bindings().buffers[index];
+  return Inside::of(executable).engine->bindings().buffers[index].view;
 }
 
 }  // namespace
@@ -70,20 +71,20 @@ REPRISE_TEST_BOTH("buffers of every size survive loading and saving, both ways",
   const Folder folder;
   contents.write(folder.file, {safetensors});
 
-  const auto loaded = test::load<TestType>(folder.file);
+  const auto loaded = Executable<TestType>::load(folder.file);
   for (std::size_t i = 0; i < contents.buffers.size(); ++i) {
     REQUIRE(crc32c(download<TestType>(buffer_of(loaded, i))) == crc32c(contents.buffers[i]));
   }
   const auto result = as<std::uint8_t>(loaded());
   CHECK(download<TestType>(Inside::of(result)) == pattern(8));
-  test::save(loaded, folder.path / "again.json", {.safetensors = safetensors});
+  loaded.save(folder.path / "again.json", {.safetensors = safetensors});
   CHECK(crc32c(raw(text_of(folder.path / "again.json"))) == crc32c(raw(text_of(folder.file))));
 
   const fs::path damaged = safetensors
                                ? folder.path / Json::parse(text_of(folder.file))["weights"]["file"]
                                : folder.file;
   std::fstream(damaged, std::ios::in | std::ios::out).seekp(5'000'000).write("AAAAAAAA", 8);
-  CHECK_ERROR(test::load<TestType>(folder.file), FormatError,
+  CHECK_ERROR(Executable<TestType>::load(folder.file), FormatError,
               safetensors ? "was changed between" : "blobs[0].chunks[");
 }
 
@@ -91,11 +92,11 @@ REPRISE_TEST_BOTH("a file for another architecture says where it can run", "[for
   test::require_device<TestType>();
   Contents contents = holder<TestType>();
   append_weight(contents, 8);
-  const std::string here = contents.program.target;
-  const std::string& there = contents.program.target = here == "sm_80" ? "sm_90" : "sm_80";
+  const std::string here = contents.package.target;
+  const std::string& there = contents.package.target = here == "sm_80" ? "sm_90" : "sm_80";
   const Folder folder;
   contents.write(folder.file);
-  CHECK_ERROR(test::load<TestType>(folder.file), IncompatibleDevice,
+  CHECK_ERROR(Executable<TestType>::load(folder.file), IncompatibleDevice,
               text("saved for ", there, ", but ", Device<TestType>(), " is ", here, "; load it on ",
                    there));
 }
@@ -105,18 +106,20 @@ TEST_CASE("a sound cubin for another GPU is an error that says what to do", "[fo
   Contents contents = holder<cpu>();
   append_weight(contents, 8);
   const std::string cubin = text_of(REPRISE_TEST_SM_75_CUBIN);
-  contents.code.modules = {{std::make_shared<const Bytes>(raw(cubin).begin(), raw(cubin).end())}};
-  contents.code.kernels = {{0, "_Z8namesakePi"}};
-  contents.program.target = "sm_75";
-  REQUIRE(cubin_has_kernel(raw(cubin), contents.code.kernels[0].name));
+  contents.package.code.modules = {
+      {std::make_shared<const Bytes>(raw(cubin).begin(), raw(cubin).end())}};
+  contents.package.code.kernels = {{0, "_Z8namesakePi"}};
+  contents.package.target = "sm_75";
+  REQUIRE(cubin_has_kernel(raw(cubin), contents.package.code.kernels[0].name));
   REQUIRE(load(contents.document()) == contents);
 
   test::require_device();
   if (get_device_capability().major == 7) REPRISE_SKIP("the cubin is for this GPU");
-  contents.program.target = GpuBackend::architecture(Device<>().index());
+  contents.package.target = GpuBackend::architecture(Device<>().index());
   const Folder folder;
   contents.write(folder.file);
-  CHECK_ERROR(test::load<gpu<>>(folder.file), IncompatibleDevice, "save the executable again");
+  CHECK_ERROR(Executable<gpu<>>::load(folder.file), IncompatibleDevice,
+              "save the executable again");
 }
 #endif
 
@@ -125,15 +128,15 @@ REPRISE_TEST_BOTH("stored pointers lead to the loaded buffers", "[format]") {
   Contents contents = holder<TestType>();
   append_weight(contents, 40);
   append_weight(contents, 8);
-  contents.program.buffers[0].pointers = {{0, 1, 4}, {8, 0}, {32, 1, -8}};
+  contents.package.buffers[0].pointers = {{0, 1, 4}, {8, 0}, {32, 1, -8}};
   // A work area over both is saved as zeros, which must not hide them.
-  contents.program.buffers.push_back({"", Role::scratch, DType::uint8, {32 << 20}, 0x10000});
+  contents.package.buffers.push_back({"", Role::scratch, DType::uint8, {32 << 20}, 0x10000});
   contents.buffers.emplace_back(32 << 20);
   const Folder folder;
   contents.write(folder.file);
   CHECK(fs::file_size(folder.file) < 3000);
 
-  const auto loaded = test::load<TestType>(folder.file);
+  const auto loaded = Executable<TestType>::load(folder.file);
   const Address second = address_of(buffer_of(loaded, 1).data);
   Bytes expected = pattern(40);
   write_at(expected, 0, second + 4);
@@ -154,7 +157,8 @@ REPRISE_TEST_BOTH("loading leaves another thread's capture alone", "[format]") {
   const Stream<TestType> stream;
   const auto handle = Inside::of(stream)->handle();
   B::Graphs::begin_capture(handle);
-  auto loading = std::async(std::launch::async, [&] { return test::load<TestType>(folder.file); });
+  auto loading =
+      std::async(std::launch::async, [&] { return Executable<TestType>::load(folder.file); });
   loading.wait();
   CHECK_NOTHROW(B::Graphs::end_capture(handle));
   CHECK(download<TestType>(buffer_of(loading.get(), 0).slice(0, 8)) == pattern(8));

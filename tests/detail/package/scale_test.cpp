@@ -19,11 +19,10 @@ namespace {
 /// A chain of `length` nodes. The last `buffers` each copy a buffer of their own to the output.
 Contents chain_of(std::uint32_t length, std::uint32_t buffers) {
   Contents contents;
-  Program& program = contents.program;
-  program.target = "cpu";
-  program.signature.outputs = {{"y", DType::uint32, {{1, 1}}}};
-  program.variant_of.runs = program.place_of.runs = {{}};
-  Plan& plan = program.variants.emplace_back().first;
+  Function& function = contents.function();
+  function.signature.outputs = {{"y", DType::uint32, {{1, 1}}}};
+  function.variant_of.runs = function.place_of.runs = {{}};
+  Plan& plan = function.variants.emplace_back().first;
   plan.outputs = {Shape{1}};
   plan.graph.nodes.resize(length);
   for (std::uint32_t i = 1; i < length; ++i) plan.graph.edges.push_back({i - 1, i});
@@ -32,7 +31,8 @@ Contents chain_of(std::uint32_t length, std::uint32_t buffers) {
     plan.graph.nodes[node] = {CopyOp{4}, two_words(0, 0)};
     plan.relocations.push_back({node, 0, Source::output});
     plan.relocations.push_back({node, 8, Source::buffer, i});
-    program.buffers.push_back({"", Role::state, DType::uint32, {1}, Address{512} * (i + 1)});
+    contents.package.buffers.push_back(
+        {"", Role::state, DType::uint32, {1}, Address{512} * (i + 1)});
     write_at(contents.buffers.emplace_back(4), 0, node);
   }
   return contents;
@@ -48,7 +48,7 @@ TEST_CASE("a chain of 100,000 nodes is saved, loaded, called and destroyed", "[f
 #endif
   const Folder folder;
   chain_of(length, 1).write(folder.file);
-  CHECK(as<std::uint32_t>(test::load<cpu>(folder.file)()).to_vector().at(0) == length - 1);
+  CHECK(as<std::uint32_t>(Executable<cpu>::load(folder.file)()).to_vector().at(0) == length - 1);
 }
 
 TEST_CASE("a node and a buffer take a few kilobytes, however many there are", "[format]") {
@@ -58,7 +58,7 @@ TEST_CASE("a node and a buffer take a few kilobytes, however many there are", "[
   CHECK(fs::file_size(folder.file) < 1000 * count);
   const auto heap_bytes = [] { return ::mallinfo2().uordblks + ::mallinfo2().hblkhd; };
   const std::size_t before = heap_bytes();
-  const auto loaded = test::load<cpu>(folder.file);
+  const auto loaded = Executable<cpu>::load(folder.file);
   CHECK(heap_bytes() < before + std::size_t{2000} * count);
   CHECK(as<std::uint32_t>(loaded()).to_vector().at(0) == count - 1);
 }
@@ -97,5 +97,5 @@ TEST_CASE("a small file of zeros that no host could hold is out of memory", "[fo
   }
   const test::TemporaryFile file;
   file.write(resealed(json));
-  CHECK_ERROR(test::load<cpu>(file.path()), OutOfMemory, "the file's buffers take");
+  CHECK_ERROR(Executable<cpu>::load(file.path()), OutOfMemory, "the file's buffers take");
 }

@@ -1,6 +1,7 @@
+#include <reprise/detail/passes/packer.hpp>
 #include <reprise/detail/program/code.hpp>
 #include <reprise/detail/program/limits.hpp>
-#include <reprise/detail/program/program.hpp>
+#include <reprise/detail/program/package.hpp>
 #include <reprise/detail/program/validate.hpp>
 #include <reprise/detail/program/variants.hpp>
 #include <reprise/error.hpp>
@@ -30,9 +31,9 @@ Plan plan_for(std::uint32_t n, std::uint32_t kernel) {
   plan.graph.edges = {{0, 1}, {0, 2}, {1, 3}};
   plan.relocations = {{0, 0, Source::input, 0},   {0, 8, Source::scalar_high, 1},
                       {0, 16, Source::buffer, 0}, {1, 0, Source::output, 0},
-                      {1, 8, Source::scratch},    {2, 0, Source::scratch}};
+                      {1, 8, Source::arena},      {2, 0, Source::arena}};
   plan.outputs = {Shape{n, 2 * n}};
-  plan.scratch_bytes = 4 * std::uint64_t{n};
+  plan.arena_bytes = 4 * std::uint64_t{n};
   return plan;
 }
 
@@ -41,42 +42,42 @@ struct Subject {
   explicit Subject(const std::vector<std::uint32_t>& kernels = {0, 0, 0, 1, 1, 1}) {
     const std::int64_t max = std::ssize(kernels);
     const Axis n{1, max, 0};
-    program.target = "sm_90";
-    program.signature = {{Dim("n", 1, 1, max)},
-                         {{"x", DType::float32, {n, {3, 3}}}, {"k", DType::int64, {}, true}},
-                         {{"y", DType::float32, {n, {2, 2 * max}}}}};
-    program.buffers = {{"w", Role::weight, DType::float32, {4}, 0x1000}};
+    function().signature = {{Dim("n", 1, 1, max)},
+                            {{"x", DType::float32, {n, {3, 3}}}, {"k", DType::int64, {}, true}},
+                            {{"y", DType::float32, {n, {2, 2 * max}}}}};
+    package.buffers = {{"w", Role::weight, DType::float32, {4}, 0x1000}};
     Packer packer;
     std::uint32_t size = 0;
     for (const std::uint32_t kernel : kernels) packer.add(plan_for(++size, kernel));
-    std::move(packer).finish(program);
-    code.modules = {{std::make_shared<const Bytes>(1)}};
-    code.kernels = {{0, "a"}, {0, "b"}, {0, "c"}};
+    std::move(packer).finish(function());
+    package.code.modules = {{std::make_shared<const Bytes>(1)}};
+    package.code.kernels = {{0, "a"}, {0, "b"}, {0, "c"}};
   }
 
-  Signature& signature() { return program.signature; }
-  Buffer& buffer() { return program.buffers[0]; }
+  SavedFunction& function() { return package.only_function(); }
+  Signature& signature() { return function().signature; }
+  Buffer& buffer() { return package.buffers[0]; }
   /// Adds a valid sample, whose one outcome has 32 bytes.
   Sample& sample() {
-    return program.sample.emplace(Sample{1, {{}, {}}, 0.5, std::vector<Outcome>(1)});
+    function().outcomes.resize(1);
+    return function().sample.emplace(Sample{1, {{}, {}}, 0.5});
   }
-  Plan& plan() { return program.variants[0].first; }
+  Plan& plan() { return function().variants[0].first; }
   Node& node(std::size_t index) { return plan().graph.nodes[index]; }
   Relocation& relocation(std::size_t index) { return plan().relocations[index]; }
-  std::vector<VaryingField>& varying() { return program.variants[0].varying; }
+  std::vector<VaryingField>& varying() { return function().variants[0].varying; }
   template <class Op>
   Op& op(std::size_t index) {
     return std::get<Op>(node(index).op);
   }
 
-  Program program;
-  Code code;
+  Package package{.target = "sm_90", .functions = {{}}};
 };
 
 void refused(const std::string& message, void (*damage)(Subject&)) {
   Subject subject;
   damage(subject);
-  CHECK_THROWS_MATCHES(validate(subject.program, subject.code), FormatError,
+  CHECK_THROWS_MATCHES(validate(subject.package), FormatError,
                        MessageMatches(ContainsSubstring(message)));
 }
 
@@ -92,45 +93,45 @@ TEST_CASE("whatever the packer makes is valid, in every shape", "[validate]") {
       kernels.insert(kernels.end(), 1 + random() % 3, static_cast<std::uint32_t>(random() % 3));
     }
     CAPTURE(kernels);
-    const Subject subject(kernels);
-    REQUIRE_NOTHROW(validate(subject.program, subject.code));
+    Subject subject(kernels);
+    REQUIRE_NOTHROW(validate(subject.package));
     for (std::uint64_t shape = 0; shape < kernels.size(); ++shape) {
-      REQUIRE_NOTHROW(validate(subject.program, unpack(subject.program, shape), shape));
+      REQUIRE_NOTHROW(validate(subject.function(), 1, unpack(subject.function(), shape), shape));
     }
   }
 }
 
 TEST_CASE("a program of a trillion shapes is validated without visiting them", "[validate]") {
   constexpr std::int64_t max = std::int64_t{1} << 40;
-  Program program;
-  program.target = "cpu";
-  program.signature = {{Dim("n", 1, 1, max)}, {{"x", DType::uint8, {{1, max, 0}}}}, {}};
-  program.variants.resize(1);
-  program.variant_of.runs = {{}};
-  program.place_of.runs = {{0, 0, 1, 1}};
-  CHECK_NOTHROW(validate(program, Code{}));
-  program.place_of.runs.push_back({max - 1, 0, 0, 1});
-  CHECK_THROWS_AS(validate(program, Code{}), FormatError);
+  Package package{.target = "cpu"};
+  Function& function = package.functions.emplace_back();
+  function.signature = {{Dim("n", 1, 1, max)}, {{"x", DType::uint8, {{1, max, 0}}}}, {}};
+  function.variants.resize(1);
+  function.variant_of.runs = {{}};
+  function.place_of.runs = {{0, 0, 1, 1}};
+  CHECK_NOTHROW(validate(package));
+  function.place_of.runs.push_back({max - 1, 0, 0, 1});
+  CHECK_THROWS_AS(validate(package), FormatError);
 }
 
 TEST_CASE("a short series that changes variant without end is refused", "[validate]") {
   constexpr std::uint64_t variants = 4096;
   constexpr std::uint64_t sweeps = limits::stretches / variants + 1;
   constexpr std::int64_t max = variants * sweeps;
-  Program program;
-  program.signature.dims = {Dim("n", 1, 1, max)};
-  program.variants.resize(variants);
+  Function function;
+  function.signature.dims = {Dim("n", 1, 1, max)};
+  function.variants.resize(variants);
   for (std::uint64_t i = 0; i < sweeps; ++i)
-    program.variant_of.runs.push_back({i * variants, 0, 1});
-  program.place_of.runs = {{0, 0, 1, variants}};
-  CHECK_THROWS_MATCHES(validation::check_numbering(program), FormatError,
+    function.variant_of.runs.push_back({i * variants, 0, 1});
+  function.place_of.runs = {{0, 0, 1, variants}};
+  CHECK_THROWS_MATCHES(validation::check_numbering(function), FormatError,
                        MessageMatches(ContainsSubstring("change variant more than")));
 }
 
 TEST_CASE("sizes that would wrap or swell on the host are refused", "[validate]") {
   refused("last address", [](Subject& s) { s.buffer().address = huge - 4096; });
   refused("buffers have more", [](Subject& s) { s.buffer().shape = {limits::buffer_bytes}; });
-  refused("scratch has more", [](Subject& s) { s.program.scratch_bytes = huge; });
+  refused("scratch has more", [](Subject& s) { s.function().arena_bytes = huge; });
   refused("wider than", [](Subject& s) { s.signature().inputs[1].dtype = DType::complex128; });
   refused("has 1025 bytes", [](Subject& s) {
     s.signature().dims[0] = s.signature().dims[0].named(std::string(1025, 'n'));
@@ -142,7 +143,7 @@ TEST_CASE("host nodes, and addends outside their buffers, are valid", "[validate
   subject.relocation(0).addend = -4096;
   subject.relocation(2).addend = 1 << 30;
   subject.node(3) = {HostOp{}, two_words(1, 2)};
-  CHECK_NOTHROW(validate(subject.program, subject.code));
+  CHECK_NOTHROW(validate(subject.package));
 }
 
 TEST_CASE("a signature that contradicts itself is refused", "[validate]") {
@@ -161,14 +162,15 @@ TEST_CASE("a signature that contradicts itself is refused", "[validate]") {
 }
 
 TEST_CASE("buffers and code that cannot be loaded are refused", "[validate]") {
-  refused("last address", [](Subject& s) { s.program.buffers[0].address = huge - 8; });
-  refused("two buffers", [](Subject& s) { s.program.buffers.push_back(s.program.buffers[0]); });
-  refused("target has no name", [](Subject& s) { s.program.target = ""; });
-  refused("there are modules", [](Subject& s) { s.program.target = "cpu"; });
-  refused("no image", [](Subject& s) { s.code.modules[0].image = nullptr; });
-  refused("'b' has no module", [](Subject& s) { s.code.kernels[1].module.reset(); });
-  refused("module 1 of 1", [](Subject& s) { s.code.kernels[1].module = 1; });
-  refused("kernel 2 has no name", [](Subject& s) { s.code.kernels[2].name.push_back('\0'); });
+  refused("last address", [](Subject& s) { s.package.buffers[0].address = huge - 8; });
+  refused("two buffers", [](Subject& s) { s.package.buffers.push_back(s.package.buffers[0]); });
+  refused("target has no name", [](Subject& s) { s.package.target = ""; });
+  refused("there are modules", [](Subject& s) { s.package.target = "cpu"; });
+  refused("no image", [](Subject& s) { s.package.code.modules[0].image = nullptr; });
+  refused("'b' has no module", [](Subject& s) { s.package.code.kernels[1].module.reset(); });
+  refused("module 1 of 1", [](Subject& s) { s.package.code.kernels[1].module = 1; });
+  refused("kernel 2 has no name",
+          [](Subject& s) { s.package.code.kernels[2].name.push_back('\0'); });
   refused("kernel 3 of 3", [](Subject& s) { s.op<KernelOp>(0).kernel = 3; });
 }
 
@@ -185,10 +187,11 @@ TEST_CASE("a variable or a stored pointer that leads astray is refused", "[valid
 
 TEST_CASE("a sample that does not fit its program is refused", "[validate]") {
   Subject sound;
-  sound.sample().outcomes = std::vector{Outcome{0, Bytes(32)}};
+  sound.sample();
+  sound.function().outcomes = {{0, Bytes(32)}};
   sound.buffer().role = Role::state;
   sound.buffer().pointers = {{0}, {8}};
-  CHECK_NOTHROW(validate(sound.program, sound.code));
+  CHECK_NOTHROW(validate(sound.package));
 
   using Limits = std::numeric_limits<double>;
   refused("shape 6 of 6", [](Subject& s) { s.sample().shape = 6; });
@@ -196,11 +199,12 @@ TEST_CASE("a sample that does not fit its program is refused", "[validate]") {
   refused("tolerance of -1", [](Subject& s) { s.sample().tolerance = -1; });
   refused("tolerance of inf", [](Subject& s) { s.sample().tolerance = Limits::infinity(); });
   refused("tolerance of nan", [](Subject& s) { s.sample().tolerance = Limits::quiet_NaN(); });
-  refused("no outcomes", [](Subject& s) { s.sample().outcomes.reset(); });
+  refused("0 outcomes", [](Subject& s) { s.sample(), s.function().outcomes.clear(); });
   refused("31 bytes, not 32",
-          [](Subject& s) { s.sample().outcomes = std::vector{Outcome{0, Bytes(31)}}; });
+          [](Subject& s) { s.sample(), s.function().outcomes = {{0, Bytes(31)}}; });
   refused("no tolerance", [](Subject& s) {
-    s.program.sample = {1, {{}, {}}, std::nullopt, std::vector{Outcome{0, Bytes(32)}}};
+    s.sample().tolerance.reset();
+    s.function().outcomes = {{0, Bytes(32)}};
   });
   refused("1 outcomes, not 3", [](Subject& s) {
     s.sample();
@@ -238,14 +242,14 @@ TEST_CASE("a relocation that would read or write astray is refused", "[validate]
 }
 
 TEST_CASE("shapes that cannot be unpacked are refused", "[validate]") {
-  refused("no variants", [](Subject& s) { s.program.variants.clear(); });
-  refused("variant 2 has no shapes", [](Subject& s) { s.program.variants.emplace_back(); });
-  refused("does not start at 0", [](Subject& s) { s.program.place_of.runs.clear(); });
-  refused("does not start at 0", [](Subject& s) { s.program.variant_of.runs[0].start = 1; });
-  refused("period 0", [](Subject& s) { s.program.variant_of.runs[0].period = 0; });
-  refused("past the end", [](Subject& s) { s.program.variant_of.runs.push_back({6}); });
-  refused("range 0..1", [](Subject& s) { s.program.variant_of.runs[0].period = 2; });
-  refused("shape 3 has place 3", [](Subject& s) { s.program.place_of.runs.resize(1); });
+  refused("no variants", [](Subject& s) { s.function().variants.clear(); });
+  refused("variant 2 has no shapes", [](Subject& s) { s.function().variants.emplace_back(); });
+  refused("does not start at 0", [](Subject& s) { s.function().place_of.runs.clear(); });
+  refused("does not start at 0", [](Subject& s) { s.function().variant_of.runs[0].start = 1; });
+  refused("period 0", [](Subject& s) { s.function().variant_of.runs[0].period = 0; });
+  refused("past the end", [](Subject& s) { s.function().variant_of.runs.push_back({6}); });
+  refused("range 0..1", [](Subject& s) { s.function().variant_of.runs[0].period = 2; });
+  refused("shape 3 has place 3", [](Subject& s) { s.function().place_of.runs.resize(1); });
   refused("not one of the plan's", [](Subject& s) { s.varying().back().field = 1000; });
   refused("out of order", [](Subject& s) { std::swap(s.varying()[0], s.varying()[1]); });
   // The varying fields are the scratch, the output's two sizes, the grid, and two widths.
@@ -254,12 +258,12 @@ TEST_CASE("shapes that cannot be unpacked are refused", "[validate]") {
 }
 
 TEST_CASE("a plan that does not fit its shape is refused", "[validate]") {
-  const Subject subject;
+  Subject subject;
   const auto check = [&](const Plan& plan, std::uint64_t shape, const std::string& message) {
-    CHECK_THROWS_MATCHES(validate(subject.program, plan, shape), FormatError,
+    CHECK_THROWS_MATCHES(validate(subject.function(), 1, plan, shape), FormatError,
                          MessageMatches(ContainsSubstring(message)));
   };
-  Plan plan = unpack(subject.program, 2);
+  Plan plan = unpack(subject.function(), 2);
   check(plan, 6, "no shape 6");
   check(plan, 1, "output 'y' is [3, 6] in shape 1, which does not fit float32[n, 2..12]");
   plan.outputs = {Shape{3, 13}};
@@ -268,6 +272,6 @@ TEST_CASE("a plan that does not fit its shape is refused", "[validate]") {
   check(plan, 2, "is [3]");
   plan.outputs.clear();
   check(plan, 2, "has 0 outputs");
-  plan.scratch_bytes = 25;
+  plan.arena_bytes = 25;
   check(plan, 2, "needs 25 bytes of scratch, and the program has 24");
 }

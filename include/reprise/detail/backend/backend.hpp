@@ -3,6 +3,7 @@
 // What the layers above ask of a kind of device.
 
 #include <reprise/detail/base/bytes.hpp>
+#include <reprise/detail/base/has_flag.hpp>
 #include <reprise/detail/program/graph.hpp>
 #include <reprise/device_properties.hpp>
 #include <reprise/event_flags.hpp>
@@ -43,6 +44,7 @@ concept DeviceBackend = requires(int device) {
   B::set_device(device);
   typename B::OnDevice;  // makes a device current while it lives
   { B::properties(device) } -> std::same_as<DeviceProperties>;
+  { B::free_memory(device) } -> std::same_as<std::size_t>;
   { B::architecture(device) } -> std::same_as<std::string>;
   B::synchronize_device(device);
   { B::driver_version() } -> std::same_as<Version>;
@@ -92,6 +94,7 @@ concept CaptureAware = requires(typename B::Stream stream) {
   B::keep_in_capture(stream, HostFunction{}, nullptr);  // called when the graph's last use is over
   typename B::BesideCapture;  // while it lives, this thread's calls do not break its capture
   typename B::Graphs;
+  typename B::ForeignGraph;  // a graph that other code captured, for `Graphs::read`
 };
 
 template <class B>

@@ -24,6 +24,9 @@ concept GraphBackend = requires(Stream stream, const Graph& graph,
   { instance.patch(std::size_t{}, node) } -> std::same_as<bool>;
   instance.launch(stream);
 
+  // Queues work that sets a 32-bit flag to 1 if two ranges differ. False if the device cannot.
+  { G::flag_difference(nullptr, nullptr, nullptr, std::size_t{}, stream) } -> std::same_as<bool>;
+
   { G::kernel_name(KernelHandle{}) } -> std::same_as<std::string>;  // for messages
   { G::has_textures() } -> std::same_as<bool>;  // whose handles look like any integer
   { G::save_code(kernels) } -> std::same_as<SavedCode>;

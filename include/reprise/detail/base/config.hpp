@@ -3,6 +3,7 @@
 // The setting is program-wide. The CMake target defines it; without CMake, it
 // follows the toolkit.
 #ifndef REPRISE_WITH_CUDA
+
 #if __has_include(<cuda_runtime_api.h>)
 #define REPRISE_WITH_CUDA 1
 #else
@@ -13,6 +14,19 @@
 // Program-wide too: NVTX ranges around compiling, saving, loading and calls.
 #ifndef REPRISE_WITH_NVTX
 #define REPRISE_WITH_NVTX 0
+#endif
+
+// The target reprise::compiled sets this to 1. Public headers then only declare the entry points
+// of the engine, and src/ defines them.
+#ifndef REPRISE_COMPILED
+#define REPRISE_COMPILED 0
+#endif
+
+// Marks an entry point that is no template.
+#if REPRISE_COMPILED
+#define REPRISE_DETAIL_ENTRY
+#else
+#define REPRISE_DETAIL_ENTRY inline
 #endif
 
 /// Marks a function that runs on both tags.

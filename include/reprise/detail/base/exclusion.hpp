@@ -10,31 +10,31 @@ namespace reprise::detail {
 /// holds up all that starts later, so it may nest.
 class Exclusion {
  public:
-  class [[nodiscard]] Turn {
+  class [[nodiscard]] Guard {
    public:
-    Turn(const Turn&) = delete;
-    Turn& operator=(const Turn&) = delete;
-    ~Turn() {
+    Guard(const Guard&) = delete;
+    Guard& operator=(const Guard&) = delete;
+    ~Guard() {
       const std::scoped_lock lock(owner_.mutex_);
       if (--count_ == 0) owner_.changed_.notify_all();
     }
 
    private:
     friend Exclusion;
-    Turn(Exclusion& owner, std::size_t& count) : owner_(owner), count_(count) {}
+    Guard(Exclusion& owner, std::size_t& count) : owner_(owner), count_(count) {}
 
     Exclusion& owner_;
     std::size_t& count_;
   };
 
-  Turn go_first() {
+  Guard go_first() {
     std::unique_lock lock(mutex_);
     ++first_;
     changed_.wait(lock, [&] { return second_ == 0; });
     return {*this, first_};
   }
 
-  Turn go_second() {
+  Guard go_second() {
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [&] { return first_ == 0; });
     ++second_;

@@ -23,4 +23,11 @@ void require_row_major(const char* what, const Shape& shape, StrideOf stride_of)
   }
 }
 
+template <class Mdspan>
+void require_row_major(const Mdspan& view, const Shape& shape) {
+  if constexpr (Mdspan::rank() != 0) {  // else there is no `stride` to call
+    require_row_major("an mdspan", shape, [&](std::size_t axis) { return view.stride(axis); });
+  }
+}
+
 }  // namespace reprise::detail

@@ -1,14 +1,18 @@
 #pragma once
 
+#include <reprise/detail/capture/constants.hpp>
 #include <reprise/detail/device/context.hpp>
 #include <reprise/detail/device/scope.hpp>
 #include <reprise/detail/device/view.hpp>
-#include <reprise/detail/passes/relocation.hpp>
-#include <reprise/detail/proof/contents.hpp>
+#include <reprise/detail/passes/trace.hpp>
 #include <reprise/detail/runtime/bindings.hpp>
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
 #include <span>
 #include <string>
 #include <unordered_map>
@@ -20,37 +24,6 @@ namespace reprise::detail {
 /// Added to each region's memory, so that the address just past one is never inside another.
 inline constexpr std::size_t region_gap = 1;
 
-/// Host data that captures copy from, kept on the device. Equal data is kept once, so that two
-/// captures of one function agree on its address.
-template <Backend B>
-class Constants {
- public:
-  /// `stream` is never captured.
-  explicit Constants(StreamState<B>& stream) : stream_(stream) {}
-
-  const StorageRef<B>& of(std::span<const std::byte> data) {
-    auto& storage =
-        by_contents_[std::string(reinterpret_cast<const char*>(data.data()), data.size())];
-    if (!storage) {
-      const typename B::BesideCapture beside;
-      auto made = Context<B>::of(stream_.device()).allocator().allocate(data.size(), stream_);
-      B::upload(made->data(), data.data(), data.size(), stream_.handle());
-      storage = std::move(made);
-    }
-    return storage;
-  }
-
-  [[nodiscard]] bool has(Address base) const {
-    return std::ranges::any_of(by_contents_, [&](const auto& known) {
-      return known.second && known.second->range().base == base;
-    });
-  }
-
- private:
-  StreamState<B>& stream_;
-  std::unordered_map<std::string, StorageRef<B>> by_contents_;
-};
-
 /// Watches one capture. Every allocation gets real memory of its own, to be told apart by address;
 /// the arena is planned afterwards, from their lifetimes. Tensors order streams here as they do
 /// outside, but in records of this scope's own: nothing runs, so their storage must not remember
@@ -61,8 +34,10 @@ class CaptureScope final : Scope<B> {
   using Stream = StreamState<B>;
 
   struct Temporary {
-    StorageRef<B> storage;
+    StorageRef<B> memory;
     Region region;
+    Users<B> users{};
+    const Storage<B>* handle = nullptr;  ///< What the function's tensors hold, while any does.
   };
 
   /// `origin` is being captured. Memory comes from the cache of `home`, which is not.
@@ -72,8 +47,8 @@ class CaptureScope final : Scope<B> {
   /// Makes a returned tensor output number `index`. One that is not a whole temporary of its own
   /// is copied to one.
   void make_output(View<B> view, std::uint32_t index) {
-    auto temporary = find(view.held());
-    if (temporary == temporaries_.end() || temporary->region.source != Source::scratch ||
+    Temporary* temporary = find(view.held());
+    if (temporary == nullptr || temporary->region.source != Source::arena ||
         temporary->region.range != view.range()) {
       View<B> whole = View<B>::allocate(view.shape, view.dtype, origin_);
       whole.copy_from(view, origin_);
@@ -86,31 +61,89 @@ class CaptureScope final : Scope<B> {
   }
 
   [[nodiscard]] std::uint64_t draws() const noexcept { return draws_; }
-  /// The tensors that were used and not made here.
-  [[nodiscard]] std::vector<Held<B>> take_outside() { return std::move(outside_); }
 
-  [[nodiscard]] const std::vector<std::string>& obstacles() const noexcept { return obstacles_; }
+  /// The tensors that were used and not made here.
+  [[nodiscard]] std::vector<StorageUse<B>> take_outside() { return std::move(outside_); }
+
+  [[nodiscard]] const std::vector<std::string>& unsavable_because() const noexcept {
+    return unsavable_because_;
+  }
 
   /// Once the function's tensors have all been dropped.
   [[nodiscard]] std::vector<Temporary> take_temporaries() {
-    for (const Temporary& temporary : temporaries_) {
-      if (temporary.storage->references() == 1) continue;
-      throw CaptureError(
-          "the function keeps a tensor that it made, which no call could update; return it, or "
-          "make it outside, declare it as state and write to it in place");
-    }
-    return std::move(temporaries_);
+    note_deaths();
+    if (alive_.empty()) return std::move(temporaries_);
+    throw CaptureError(
+        "the function keeps a tensor that it made, which no call could update; return it, or "
+        "make it outside, declare it as state and write to it in place");
   }
 
  private:
-  /// Past this, dead temporaries are reused, at the price of a less tight arena.
-  static constexpr std::uint64_t roomy_bytes = std::uint64_t{256} << 20;
+  /// Past this many bytes, dead temporaries are reused, at the price of a less tight arena.
+  static constexpr std::uint64_t reuse_from = std::uint64_t{256} << 20;
 
-  auto find(const Storage<B>& storage) {
-    const auto found = numbers_.find(&storage);
-    return found == numbers_.end()
-               ? temporaries_.end()
-               : temporaries_.begin() + static_cast<std::ptrdiff_t>(found->second);
+  /// The temporaries whose last tensor has been dropped, on any thread and at any time.
+  struct Deaths {
+    std::mutex mutex;
+    std::vector<std::size_t> numbers;
+  };
+
+  /// Owns the memory behind a handle, and reports the handle's end.
+  struct Lease {
+    Lease(StorageRef<B> leased, std::shared_ptr<Deaths> report_to, std::size_t temporary)
+        : memory(std::move(leased)), deaths(std::move(report_to)), number(temporary) {}
+    Lease(const Lease&) = delete;
+    Lease& operator=(const Lease&) = delete;
+    ~Lease() {
+      const std::scoped_lock lock(deaths->mutex);
+      deaths->numbers.push_back(number);
+    }
+
+    StorageRef<B> memory;
+    std::shared_ptr<Deaths> deaths;
+    std::size_t number;
+  };
+
+  struct Outside {
+    std::size_t number;  ///< In `outside_`.
+    Users<B> users{};
+  };
+
+  /// Null for storage from outside.
+  Temporary* find(const Storage<B>& storage) {
+    note_deaths();  // other storage may now lie where a dead handle did
+    const auto found = alive_.find(&storage);
+    return found == alive_.end() ? nullptr : &temporaries_[found->second];
+  }
+
+  void note_deaths() {
+    const std::scoped_lock lock(deaths_->mutex);
+    for (const std::size_t number : deaths_->numbers) {
+      auto& [memory, region, users, handle] = temporaries_[number];
+      alive_.erase(std::exchange(handle, nullptr));
+      region.lifetime.died = clock_ + 1;  // it was alive at the last allocation
+      region.lifetime.died_on = users.sole() != nullptr ? users.sole()->id() : 0;
+      if (region.source == Source::arena)
+        dead_.emplace(std::pair(region.lifetime.died_on, region.range.bytes), number);
+    }
+    deaths_->numbers.clear();
+  }
+
+  /// The number of a temporary of this size that is now alive on `stream`.
+  std::size_t new_or_reused(std::size_t bytes, const Stream& stream) {
+    ++clock_;
+    const auto dead = dead_.find({stream.id(), bytes});
+    if (total_bytes_ >= reuse_from && dead != dead_.end()) {
+      const std::size_t number = dead_.extract(dead).mapped();
+      temporaries_[number].region.lifetime.died = Lifetime::forever;
+      return number;
+    }
+    auto memory = Context<B>::of(home_.device()).allocator().allocate(bytes + region_gap, home_);
+    const Region region{
+        Source::arena, 0, {memory->range().base, bytes}, {clock_, Lifetime::forever, stream.id()}};
+    temporaries_.push_back({std::move(memory), region});
+    total_bytes_ += bytes;
+    return temporaries_.size() - 1;
   }
 
   StorageRef<B> allocate(std::size_t bytes, Stream& stream) override {
@@ -120,52 +153,29 @@ class CaptureScope final : Scope<B> {
                               "; an executable has one device"));
     }
     note_deaths();
-    const Lifetime lifetime{++clock_, Lifetime::forever, stream.id()};
-    auto temporary = total_bytes_ < roomy_bytes
-                         ? temporaries_.end()
-                         : std::ranges::find_if(
-                               temporaries_,
-                               [&](const Temporary& t) {
-                                 return t.region.source == Source::scratch &&
-                                        t.region.range.bytes == bytes &&
-                                        t.region.lifetime.ends_before(lifetime);
-                               });
-    if (temporary == temporaries_.end()) {
-      auto storage = Context<B>::of(home_.device()).allocator().allocate(bytes + region_gap, home_);
-      const Region region{Source::scratch, 0, {storage->range().base, bytes}, lifetime};
-      numbers_[storage.get()] = temporaries_.size();
-      temporary = temporaries_.insert(temporary, {std::move(storage), region});
-      total_bytes_ += bytes;
-    }
-    temporary->region.lifetime.died = Lifetime::forever;
-    alive_.push_back(numbers_[temporary->storage.get()]);
-    use(*temporary->storage, DType::uint8, stream, Access::write);
-    return temporary->storage;
-  }
-
-  /// A temporary is dead when only this scope holds it.
-  void note_deaths() {
-    std::erase_if(alive_, [&](std::size_t number) {
-      auto& [storage, region] = temporaries_[number];
-      if (storage->references() != 1) return false;
-      const Stream* last = users_[storage.get()].sole();
-      region.lifetime.died = clock_ + 1;  // it was alive at the last allocation
-      region.lifetime.died_on = last != nullptr ? last->id() : 0;
-      return true;
-    });
+    const std::size_t number = new_or_reused(bytes, stream);
+    Temporary& temporary = temporaries_[number];
+    StorageRef<B> handle = Context<B>::of(home_.device())
+                               .allocator()
+                               .wrap(temporary.region.range, MemoryKind::device,
+                                     std::make_shared<Lease>(temporary.memory, deaths_, number));
+    note_deaths();  // another thread may just have dropped a handle that lay at this address
+    temporary.handle = handle.get();
+    alive_[handle.get()] = number;
+    use(*handle, DType::uint8, stream, Access::write);
+    return handle;
   }
 
   void use(Storage<B>& storage, DType dtype, Stream& stream, Access access) override {
     // Work on a stream that has not joined the capture would run at once, outside the graph.
     if (&stream != &origin_ && !B::is_capturing(stream.handle())) origin_.precede(stream);
-    if (!numbers_.contains(&storage)) {
-      auto known =
-          std::ranges::find(outside_, &storage, [](const Held<B>& h) { return h.storage.get(); });
-      if (known == outside_.end())
-        known = outside_.insert(known, {StorageRef<B>::share(storage), access, dtype});
-      known->access = std::max(known->access, access);
-    }
-    users_[&storage].add(stream, access);
+    if (Temporary* temporary = find(storage)) return temporary->users.add(stream, access);
+
+    const auto [known, is_new] = by_storage_.try_emplace(&storage, Outside{outside_.size()});
+    if (is_new) outside_.push_back({StorageRef<B>::share(storage), access, dtype});
+    Access& strongest = outside_[known->second.number].access;
+    strongest = std::max(strongest, access);
+    known->second.users.add(stream, access);
   }
 
   void upload(void* target, std::span<const std::byte> source, DType dtype,
@@ -175,7 +185,7 @@ class CaptureScope final : Scope<B> {
     copy_bytes(target, constant->data(), source.size(), stream);
   }
 
-  void note_obstacle(const std::string& why) override { obstacles_.push_back(why); }
+  void note_unsavable(const std::string& why) override { unsavable_because_.push_back(why); }
 
   Draw draw(std::uint64_t count) override {
     return {first_.seed, first_.offset + std::exchange(draws_, draws_ + count)};
@@ -188,12 +198,16 @@ class CaptureScope final : Scope<B> {
   std::uint64_t draws_ = 0;
   std::uint64_t clock_ = 0;
   std::uint64_t total_bytes_ = 0;
+
   std::vector<Temporary> temporaries_;
-  std::unordered_map<const Storage<B>*, std::size_t> numbers_;  // in `temporaries_`
-  std::vector<std::size_t> alive_;
-  std::vector<Held<B>> outside_;
-  std::vector<std::string> obstacles_;
-  std::unordered_map<const Storage<B>*, Users<B>> users_;
+  std::unordered_map<const Storage<B>*, std::size_t> alive_;  // their numbers, by handle
+  /// The numbers of those that can be reused, by the stream that they died on and their size.
+  std::multimap<std::pair<std::uint64_t, std::uint64_t>, std::size_t> dead_;
+  std::shared_ptr<Deaths> deaths_ = std::make_shared<Deaths>();
+
+  std::vector<StorageUse<B>> outside_;
+  std::unordered_map<const Storage<B>*, Outside> by_storage_;
+  std::vector<std::string> unsavable_because_;
 };
 
 }  // namespace reprise::detail

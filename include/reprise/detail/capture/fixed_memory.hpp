@@ -2,236 +2,337 @@
 
 #include <reprise/detail/base/ranges.hpp>
 #include <reprise/detail/base/text.hpp>
-#include <reprise/detail/capture/ledger.hpp>
+#include <reprise/detail/capture/declarations.hpp>
 #include <reprise/detail/capture/request.hpp>
 #include <reprise/detail/device/storage_at.hpp>
-#include <reprise/detail/passes/relocation.hpp>
-#include <reprise/detail/program/buffers.hpp>
-#include <reprise/detail/program/program.hpp>
-#include <reprise/detail/proof/contents.hpp>
+#include <reprise/detail/program/buffer.hpp>
+#include <reprise/detail/proof/checkpoint.hpp>
+#include <reprise/detail/proof/memory_map.hpp>
+#include <reprise/detail/proof/run_sample.hpp>
 #include <reprise/detail/runtime/bindings.hpp>
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <set>
 #include <string>
+#include <unordered_map>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
 namespace reprise::detail {
 
+template <Backend B>
+void require_on_device(const View<B>& view, int device, const std::string& what) {
+  if (view.device() == device) return;
+  throw ArgumentError(text(what, " is on ", B::name, ':', view.device(),
+                           ", but the executable is made for ", B::name, ':', device,
+                           "; copy it there"));
+}
+
 /// The memory that a function uses and that outlives its runs: weights and state, declared or
-/// found.
+/// found. This decides the role of each buffer, and keeps each in a checkpoint.
 template <Backend B>
 class FixedMemory {
  public:
-  FixedMemory(const Request<B>& request, Bindings<B>& bindings, StreamState<B>& stream)
+  FixedMemory(const Request<B>& request, Bindings<B>& bindings, Backups<B>& backups)
       : bindings_(bindings),
-        ledger_(bindings, stream),
+        buffers_(bindings.buffers),
+        map_(bindings),
+        checkpoint_(backups),
+        stream_(backups.stream()),
         scratch_(request.scratch),
         sees_uses_(request.function != nullptr) {
     require_distinct_names(request.buffers, "weights or states");
     for (const auto& [name, role, view] : request.buffers) {
       require_on_device(view, bindings_.device, text("'", name, "'"));
-      ledger_.add(name, role, view);
+      add({name, role, view});
     }
-    for (const View<B>& view : scratch_)
-      require_on_device(view, bindings_.device, "a scratch area");
-  }
-
-  [[nodiscard]] const Ledger<B>& ledger() const noexcept { return ledger_; }
-
-  /// For scratch whose contents turn out to matter.
-  void keep_scratch_as_state() {
-    for (Entry& entry : ledger_.entries()) {
-      if (entry.buffer.role != Role::scratch) continue;
-      entry.buffer.role = Role::state;
-      entry.compared = false;
-    }
-  }
-
-  /// The scratch that can move: `allocated` by a graph, or declared and not a buffer.
-  [[nodiscard]] std::vector<Range> work_areas(std::vector<Range> allocated) const {
     for (const View<B>& area : scratch_) {
-      for (const Range& gap : uncovered(area.range(), ledger_.ranges())) allocated.push_back(gap);
+      require_on_device(area, bindings_.device, "a scratch area");
+      map_.add_area(area, Role::scratch);
+    }
+  }
+
+  [[nodiscard]] Checkpoint<B>& checkpoint() noexcept { return checkpoint_; }
+
+  // What the function is seen to do.
+
+  /// An eager run is about to write to a tensor from outside, which may turn out to be a mistake.
+  void before_write(Storage<B>& storage, Access access) {
+    const typename Scope<B>::Suspended unobserved;
+    const auto shared = StorageRef<B>::share(storage);
+    if (access == Access::update) {  // the state of an executable that the function calls
+      checkpoint_.claim(shared, true);
+      checkpoint_.forget_lapsed(storage.range());
+    }
+    if (!is_memory(storage) || written_.contains(&storage)) return;
+    for (const Range& gap : map_.undescribed(storage.range())) {
+      checkpoint_.add_provisionally(shared, gap);
+      written_.insert(&storage);
+    }
+  }
+
+  /// A capture used these tensors from outside. A kernel may reach any part of each.
+  void note_uses(const std::vector<StorageUse<B>>& uses) {
+    for (const StorageUse<B>& use : uses) {  // first, since a borrow may lie within another use
+      if (!use.storage->keeps_alive() && !map_.undescribed(use.storage->range()).empty())
+        checkpoint_.renew(use.storage);
+    }
+    for (const StorageUse<B>& use : uses) {
+      if (!is_memory(*use.storage)) {
+        hold(use);
+        continue;
+      }
+      add_undescribed(use);
+      if (use.access == Access::lookup || map_.overlaps_area(use.storage->range())) continue;
+      const std::vector<std::uint32_t> touched = map_.overlapping(use.storage->range());
+      refuse_write_to_weights(touched, use.access);
+      // An executable lists all of its state, also what no node of this shape points to.
+      if (use.access == Access::update) continue;
+      for (const std::uint32_t buffer : touched) notes_[buffer].used_with = use.storage->range();
+    }
+  }
+
+  // Where the graph's pointers lead.
+
+  /// The buffer that holds an address, among those there are.
+  std::optional<BufferOffset> find(Address address) { return pointed_at(map_.find(address)); }
+
+  /// The buffer that a node's pointer leads into, which becomes one if need be. `describe()` names
+  /// the node. A tensor of ours that the function is not seen to use is a weight: to write there,
+  /// the function would have had to ask for its address.
+  template <class Describe>
+  std::optional<BufferOffset> resolve(Address address, Describe describe) {
+    return resolve(address, describe, sees_uses_ ? Role::weight : Role::state);
+  }
+
+  /// Adds the memory that buffers hold pointers to, unless `is_transient(address)`.
+  template <class IsTransient>
+  void follow_pointers(IsTransient is_transient) {
+    const auto follow = [&](const StoredWord& word) {
+      // A function's state may still hold addresses from its eager runs.
+      if (buffers_[word.holder].role == Role::weight || !sees_uses_)
+        in_tables_.add({word.address, 1});
+      if (is_transient(word.address)) return;
+      // What may be data must not draw in other code's memory, which the proof would restore.
+      if (word.reading != Reading::pointer && !allocator().find(word.address)) {
+        find(word.address);
+        return;
+      }
+      const auto describe = [&] { return "a pointer in " + buffers_[word.holder].label(); };
+      resolve(word.address, describe, Role::state);
+    };
+    map_.walk([&](const View<B>& piece) { return checkpoint_.contents(piece); }, follow);
+  }
+
+  /// Whether a buffer holds a pointer into a range.
+  [[nodiscard]] bool is_in_table(Range range) const { return in_tables_.overlaps(range); }
+
+  /// Makes memory that cannot move a buffer, unless it lies in buffers already. Returns its place.
+  BufferOffset keep(const View<B>& view) {
+    map_.add_rest(view, Role::scratch);
+    admit_new_buffers({});
+    return *find(view.range().base);
+  }
+
+  [[nodiscard]] std::vector<Range> outside_buffers(Range range) const {
+    return map_.outside_buffers(range);
+  }
+
+  /// The scratch that can move to the arena: what a graph `allocated`, and what was declared and
+  /// has not become a buffer.
+  [[nodiscard]] std::vector<Range> movable_scratch(std::vector<Range> allocated) const {
+    for (const View<B>& area : scratch_) {
+      for (const Range& gap : map_.outside_buffers(area.range())) allocated.push_back(gap);
     }
     return merged(std::move(allocated));
   }
 
-  /// An eager run is about to write to a tensor from outside, which may turn out to be a mistake.
-  void before_write(Storage<B>& storage, Access access) {
-    if (access == Access::update) ledger_.claim_state(StorageRef<B>::share(storage));
-    if (!is_memory(storage)) return;
-    for (const Range& gap : undescribed(storage.range()))
-      ledger_.snapshots().remember(StorageRef<B>::share(storage), gap);
-  }
-
-  /// Comes before any of a capture's uses is noted, since a borrow may lie within another of them.
-  void note_borrows(const std::vector<Held<B>>& outside) {
-    for (const Held<B>& used : outside) {
-      if (used.storage->keeps_alive() || undescribed(used.storage->range()).empty()) continue;
-      ledger_.snapshots().renew(used.storage);
+  /// For scratch whose contents turn out to matter.
+  void keep_scratch_as_state() {
+    for (std::size_t i = 0; i < buffers_.size(); ++i) {
+      if (buffers_[i].role != Role::scratch) continue;
+      buffers_[i].role = Role::state;
+      notes_[i].compared = false;
     }
-  }
-
-  /// A capture used a tensor from outside. A kernel may reach any part of it, declared or not.
-  void note_use(const Held<B>& used) {
-    const StorageRef<B>& storage = used.storage;
-    const Access access = used.access;
-    if (!is_memory(*storage)) return hold(storage, access);
-    const Range whole = storage->range();
-    for (const Range& gap : undescribed(whole)) {
-      const Role role = access == Access::update ? Role::state : Role::weight;
-      if (role == Role::weight && ledger_.extend(storage, gap)) continue;
-      ledger_.add("", role, part(storage, gap, used.dtype)).trusted = access == Access::lookup;
-    }
-    if (access == Access::lookup) return;
-    if (std::ranges::any_of(scratch_, [&](const View<B>& v) { return v.range().overlaps(whole); }))
-      return;
-    const Entry* first = nullptr;
-    bool all_weights = true;
-    for (Entry& entry : ledger_.entries()) {
-      if (!entry.range().overlaps(whole)) continue;
-      if (first == nullptr) first = &entry;
-      all_weights = all_weights && entry.buffer.role == Role::weight;
-      // An executable lists all of its state, also what no node of this shape points to.
-      if (access != Access::update) entry.used_with = whole;
-    }
-    // A sample can hide a write, as zeros hide a product.
-    if (first == nullptr || !all_weights) return;
-    if (access == Access::store) Ledger<B>::refuse_write(*first);
-    if (access != Access::update) return;
-    throw CaptureError(text("an executable that the function calls has ", label(first->buffer),
-                            " as state; declare it in the options' state, or, if nothing writes to "
-                            "it, as a weight of that executable"));
-  }
-
-  /// Makes a trace's own memory a buffer, since it cannot move.
-  void keep(const StorageRef<B>& storage) { ledger_.add("", Role::scratch, bytes_view(storage)); }
-
-  /// The buffer that holds an address, among those there are.
-  std::optional<BufferOffset> known(Address address) {
-    return point_at(address, [&](const Range& range) { return range.contains(address); });
-  }
-
-  /// The buffer that a pointer leads into, which becomes one if need be. `describe` names what
-  /// holds the pointer. Memory that the function is not seen to use is a weight only if a node
-  /// holds it, since a library that writes there would have had to ask for its address.
-  template <class Describe>
-  std::optional<BufferOffset> find(Address address, Describe describe, bool in_node = true) {
-    if (const auto place = known(address)) return place;
-    discover(address, describe, in_node && sees_uses_ ? Role::weight : Role::state);
-    if (const auto place = known(address)) return place;
-    return point_at(address, [&](const Range& r) { return r.bytes != 0 && r.end() == address; });
-  }
-
-  /// Adds the memory that buffers hold pointers to, but for what is `passing`.
-  template <class Passing>
-  void follow_pointers(Passing passing) {
-    for (; followed_ < ledger_.entries().size(); ++followed_) {
-      const Buffer buffer = ledger_.entries()[followed_].buffer;
-      if (!holds_pointers(buffer)) continue;
-      std::set<Address> addresses;
-      for_each_address(ledger_.entries()[followed_].initial, buffer.address, buffer.dtype,
-                       [&](std::size_t /*offset*/, Address word) { addresses.insert(word); });
-      for (const Address address : addresses) {
-        // A function's state may still hold addresses from its eager runs.
-        if (buffer.role == Role::weight || !sees_uses_) tabled_.push_back(address);
-        if (passing(address)) continue;
-        // What may be data must not draw in other code's memory, which the proof would restore.
-        if (buffer.dtype == DType::uint8 && reads_as_two_numbers(address) &&
-            !Context<B>::of(bindings_.device).allocator().find(address)) {
-          known(address);
-        } else {
-          find(address, [&] { return "a pointer in " + label(buffer); }, false);
-        }
-      }
-    }
-  }
-
-  /// Whether a buffer holds a pointer into a range.
-  [[nodiscard]] bool in_table(Range range) const {
-    return std::ranges::any_of(tabled_, [&](Address address) { return range.contains(address); });
   }
 
   /// A pointer that no relocation covers works here, where its memory stays put, but not once
   /// loaded.
   void refuse_saving_hidden_pointers() {
-    for (const Entry& entry : ledger_.entries()) {
-      const auto reaches = [&](const Entry& e) {
-        return e.pointed_at && e.range().overlaps(entry.used_with);
-      };
-      if (entry.used_with.bytes == 0 || entry.pointed_at ||
-          std::ranges::any_of(ledger_.entries(), reaches))
+    RangeSet reached;
+    for (std::size_t i = 0; i < buffers_.size(); ++i) {
+      if (notes_[i].pointed_at) reached.add(buffers_[i].range());
+    }
+    for (std::size_t i = 0; i < buffers_.size(); ++i) {
+      const Notes& notes = notes_[i];
+      if (notes.used_with.bytes == 0 || notes.pointed_at || reached.overlaps(notes.used_with))
         continue;
-      bindings_.refuse_saving(text("the function uses ", label(entry.buffer),
+      bindings_.refuse_saving(text("the function uses ", buffers_[i].label(),
                                    " but no node holds its address as an aligned pointer"));
     }
   }
 
+  // Trial runs.
+
+  /// Has each run compare and restore the state that is known now.
+  [[nodiscard]] SampleSetup<B> setup(const Signature& signature) const {
+    SampleSetup<B> result{signature, stream_, checkpoint_};
+    for (std::size_t i = 0; i < buffers_.size(); ++i) {
+      const LiveBuffer<B>& buffer = buffers_[i];
+      if (buffer.role != Role::state) continue;
+      if (notes_[i].restored) result.restored.push_back(buffer.view);
+      if (notes_[i].compared) result.observed.push_back({buffer.label(), buffer.view});
+    }
+    return result;
+  }
+
+  /// Throws `CaptureError` if a run has changed a weight.
+  void require_weights_unchanged() const {
+    for (std::size_t i = 0; i < buffers_.size(); ++i) {
+      const LiveBuffer<B>& buffer = buffers_[i];
+      if (buffer.role == Role::weight && !notes_[i].constant &&
+          checkpoint_.has_changed(buffer.view))
+        refuse_write(buffer);
+    }
+  }
+
+  void restore_state() const {
+    restore([](Role role) { return role == Role::state; });
+  }
+
+  /// After a failure, which may have been a write to anything.
+  void restore_all() const {
+    restore([](Role /*role*/) { return true; });
+    checkpoint_.restore_provisional();
+  }
+
  private:
-  using Entry = typename Ledger<B>::Entry;
+  /// What is known of a buffer only while its executable is being made.
+  struct Notes {
+    bool restored = true;   ///< Else it may be another thread's, which stale padding points at.
+    bool compared = true;   ///< After each run, if it is state.
+    bool constant = false;  ///< Nothing can write to it.
+    bool pointed_at = false;
+    Range used_with{};  ///< The storage through which the function used it, if it did.
+  };
 
   static bool is_memory(const Storage<B>& storage) {
     return storage.range().bytes != 0 && storage.kind() != MemoryKind::pinned;
   }
 
-  [[nodiscard]] std::vector<Range> undescribed(Range range) const {
-    std::vector<Range> covered = ledger_.ranges();
-    for (const View<B>& area : scratch_) covered.push_back(area.range());
-    return uncovered(range, std::move(covered));
+  [[noreturn]] static void refuse_write(const LiveBuffer<B>& weight) {
+    throw CaptureError(text("the function writes to ", weight.label(),
+                            ", but weights are only read; declare it in the options' state"));
   }
 
-  template <class Holds>
-  std::optional<BufferOffset> point_at(Address address, Holds holds) {
-    const auto entry = std::ranges::find_if(ledger_.entries(), holds, &Entry::range);
-    if (entry == ledger_.entries().end()) return std::nullopt;
-    entry->pointed_at = true;
-    return BufferOffset{static_cast<std::uint32_t>(entry - ledger_.entries().begin()),
-                        static_cast<std::int64_t>(address - entry->buffer.address)};
+  [[nodiscard]] Allocator<B>& allocator() const {
+    return Context<B>::of(bindings_.device).allocator();
   }
 
-  void hold(const StorageRef<B>& storage, Access access) {
-    auto& held = bindings_.held;
-    auto known =
-        std::ranges::find(held, storage.get(), [](const Held<B>& h) { return h.storage.get(); });
-    if (known == held.end()) known = held.insert(held.end(), {storage});
-    if (!only_reads(access)) known->access = Access::update;
+  void add(LiveBuffer<B> buffer, const Notes& notes = {}) {
+    map_.add(std::move(buffer));
+    admit_new_buffers(notes);
   }
 
-  /// Adds the memory at an address that no buffer holds. A tensor of ours takes `role`.
+  /// Takes in the buffers that the map has gained.
+  void admit_new_buffers(const Notes& notes) {
+    while (notes_.size() < buffers_.size()) {
+      const auto number = static_cast<std::uint32_t>(notes_.size());
+      const LiveBuffer<B>& buffer = buffers_[number];
+      require_on_device(buffer.view, bindings_.device, "a tensor that the function uses");
+      if (notes.restored) checkpoint_.claim(buffer.view.storage, buffer.role != Role::weight);
+      checkpoint_.add(buffer.view);
+      notes_.push_back(notes);
+      if (const MemoryKind kind = buffer.view.storage->kind(); kind != MemoryKind::device)
+        bindings_.refuse_saving(text(buffer.label(), " lies in ", host_memory_name(kind)));
+      if (holds_pointers(buffer)) map_.reach(number);
+    }
+  }
+
+  void add_undescribed(const StorageUse<B>& use) {
+    const Role role = use.access == Access::update ? Role::state : Role::weight;
+    for (const Range& gap : map_.undescribed(use.storage->range())) {
+      if (role == Role::weight && grow_weight_over(gap, use.storage)) continue;
+      add({"", role, part(use.storage, gap, use.dtype)},
+          {.constant = use.access == Access::lookup});
+    }
+  }
+
+  /// Grows the undeclared weight before a gap, for a borrow that is longer at each shape.
+  bool grow_weight_over(Range gap, const StorageRef<B>& storage) {
+    for (const std::uint32_t number : map_.overlapping({gap.base - 1, 1})) {
+      LiveBuffer<B>& buffer = buffers_[number];
+      if (!buffer.name.empty() || buffer.role != Role::weight ||
+          !storage->range().contains(buffer.address) || gap.bytes % size_of(buffer.view.dtype) != 0)
+        continue;
+      checkpoint_.add(part(storage, gap));
+      map_.grow(number, gap.bytes);
+      if (storage->keeps_alive()) buffer.view.storage = storage;
+      return true;
+    }
+    return false;
+  }
+
+  /// Comparing contents would not do, since a sample can hide a write, as zeros hide a product.
+  void refuse_write_to_weights(const std::vector<std::uint32_t>& touched, Access access) const {
+    const auto is_weight = [&](std::uint32_t i) { return buffers_[i].role == Role::weight; };
+    if (touched.empty() || !std::ranges::all_of(touched, is_weight)) return;
+    const LiveBuffer<B>& first = buffers_[touched.front()];
+    if (access == Access::store) refuse_write(first);
+    if (access != Access::update) return;
+    throw CaptureError(text("an executable that the function calls has ", first.label(),
+                            " as state; declare it in the options' state, or, if nothing writes to "
+                            "it, as a weight of that executable"));
+  }
+
+  void hold(const StorageUse<B>& use) {
+    const auto [known, is_new] = held_.try_emplace(use.storage.get(), bindings_.held.size());
+    if (is_new) bindings_.held.push_back({use.storage});
+    if (!only_reads(use.access)) bindings_.held[known->second].access = Access::update;
+  }
+
+  std::optional<BufferOffset> pointed_at(std::optional<BufferOffset> place) {
+    if (place) notes_[place->buffer].pointed_at = true;
+    return place;
+  }
+
   template <class Describe>
-  void discover(Address address, Describe describe, Role role) {
-    for (const View<B>& area : scratch_) {
-      if (!area.range().contains(address)) continue;
-      for (const Range& gap : uncovered(area.range(), ledger_.ranges()))
-        ledger_.add("", Role::scratch, part(area.storage, gap));
-      return;
+  std::optional<BufferOffset> resolve(Address address, Describe describe, Role tensor_role) {
+    const auto [place, host_memory] = map_.resolve(address, tensor_role);
+    if (host_memory)
+      bindings_.refuse_saving(text(describe(), " points to ", host_memory_name(*host_memory)));
+    if (notes_.size() < buffers_.size()) {
+      const LiveBuffer<B>& found = buffers_.back();
+      const bool ours = found.view.storage->keeps_alive();
+      admit_new_buffers(found.role == Role::scratch ? Notes{}
+                                                    : Notes{.restored = !(ours && sees_uses_),
+                                                            .compared = !ours && sees_uses_});
     }
-    StorageRef<B> storage = storage_at<B>(bindings_.device, address);
-    if (!storage) return;
-    if (storage->kind() != MemoryKind::device) {
-      bindings_.refuse_saving(text(describe(), " points to ", host_memory_name(storage->kind())));
-      if (storage->kind() == MemoryKind::pinned) return;
-    }
-    const bool ours = storage->keeps_alive();
-    // CUDA does not say whether each variable of a module is an allocation of its own.
-    const Range variable = ours ? Range{} : B::Graphs::variable_at(bindings_.kernels, address);
-    for (const Range& gap : undescribed(variable.bytes != 0 ? variable : storage->range())) {
-      // Stale padding may point at another thread's tensor too.
-      const bool restorable = !(ours && sees_uses_);
-      Entry& entry = ledger_.add("", ours ? role : Role::state, part(storage, gap), restorable);
-      entry.compared = !ours && sees_uses_;
+    return pointed_at(place);
+  }
+
+  template <class Wanted>
+  void restore(Wanted wanted) const {
+    for (std::size_t i = 0; i < notes_.size(); ++i) {
+      if (notes_[i].restored && wanted(buffers_[i].role)) checkpoint_.restore(buffers_[i].view);
     }
   }
 
   Bindings<B>& bindings_;
-  Ledger<B> ledger_;
+  std::vector<LiveBuffer<B>>& buffers_;
+  std::vector<Notes> notes_;  // for each buffer
+  MemoryMap<B> map_;
+  Checkpoint<B> checkpoint_;
+  StreamState<B>& stream_;
   std::vector<View<B>> scratch_;
   bool sees_uses_;  // there is a function to watch, not only a graph
-  std::size_t followed_ = 0;
-  std::vector<Address> tabled_;
+  std::unordered_set<const Storage<B>*>
+      written_;  // with provisional backups, which keep them alive
+  std::unordered_map<const Storage<B>*, std::size_t> held_;  // their places in `Bindings::held`
+  RangeSet in_tables_;
 };
 
 }  // namespace reprise::detail

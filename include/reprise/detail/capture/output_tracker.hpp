@@ -1,10 +1,11 @@
 #pragma once
 
 #include <reprise/detail/base/text.hpp>
-#include <reprise/detail/capture/request.hpp>
+#include <reprise/detail/capture/declarations.hpp>
 #include <reprise/signature.hpp>
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <numeric>
 #include <span>

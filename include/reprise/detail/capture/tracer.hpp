@@ -1,15 +1,19 @@
 #pragma once
 
 #include <reprise/detail/capture/capture_scope.hpp>
+#include <reprise/detail/capture/declarations.hpp>
 #include <reprise/detail/capture/fixed_memory.hpp>
-#include <reprise/detail/capture/planner.hpp>
+#include <reprise/detail/capture/link_fixed.hpp>
 #include <reprise/detail/capture/request.hpp>
-#include <reprise/detail/passes/relocation.hpp>
-#include <reprise/detail/program/graph_order.hpp>
+#include <reprise/detail/passes/link.hpp>
+#include <reprise/detail/passes/trace.hpp>
 #include <reprise/detail/program/shapes.hpp>
 
+#include <algorithm>
 #include <array>
+#include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 #include <utility>
@@ -20,12 +24,12 @@ namespace reprise::detail {
 /// A trace, and the memory of its regions, which keeps their addresses taken.
 template <Backend B>
 struct LiveTrace : Trace {
-  std::vector<StorageRef<B>> memory;  ///< For each region; none for the generator's.
+  std::vector<View<B>> memory;  ///< For each region but the generator's two, which come last.
   std::vector<DType> output_types;
   std::shared_ptr<void> graph_owner;
 };
 
-/// Captures the function, and turns its traces into plans.
+/// Captures the function, and turns its traces into schedules.
 template <Backend B>
 class Tracer {
  public:
@@ -46,6 +50,7 @@ class Tracer {
       for (const Parameter& input : signature.inputs) {
         const std::size_t bytes = View<B>::bytes_in(input_shape(input, largest), input.dtype);
         inputs.push_back(allocator.allocate(bytes + region_gap, home));
+        in_inputs_.add(inputs.back()->range());
       }
     }
   }
@@ -56,7 +61,7 @@ class Tracer {
     // No address, size or float looks like these.
     const Draw draw{0x5EED'C0DE'0000'0000 + (set << 24), 0x7EED'C0DE'0000'0000 + (set << 40)};
     LiveTrace<B> trace;
-    std::vector<Held<B>> outside;
+    std::vector<StorageUse<B>> outside;
     Capture capture = record([&] {
       CaptureScope<B> scope(*origin_, home_, constants_, draw);
       std::vector<View<B>> results = request_.function(arguments(sizes, set, trace));
@@ -66,63 +71,71 @@ class Tracer {
         scope.make_output(result, static_cast<std::uint32_t>(trace.outputs.size() - 1));
       }
       results.clear();
-      for (auto& [storage, region] : scope.take_temporaries())
-        add_region(trace, region, std::move(storage));
+      for (const auto& temporary : scope.take_temporaries())
+        add_region(trace, temporary.region, temporary.memory);
       outside = scope.take_outside();
-      for (const std::string& why : scope.obstacles()) bindings_.refuse_saving(why);
+      for (const std::string& why : scope.unsavable_because()) bindings_.refuse_saving(why);
       trace.draws = scope.draws();
     });
-    add_region(trace, {Source::seed, 0, {draw.seed, 0}}, {});
-    add_region(trace, {Source::draw, 0, {draw.offset, trace.draws}}, {});
+    trace.add_region({Source::seed, 0, {draw.seed, 0}});
+    trace.add_region({Source::draw, 0, {draw.offset, trace.draws}});
 
     trace.graph_owner = std::move(capture.owner);
     trace.graph = std::move(capture.graph);
     for (Node& node : trace.graph.nodes) {
-      auto* op = std::get_if<KernelOp>(&node.op);
+      KernelOp* op = kernel_op(node);
       if (op != nullptr) op->kernel = intern(bindings_.kernels, capture.kernels[op->kernel]);
     }
-    trace.work_areas = fixed_.work_areas(capture.allocations);
-    fixed_.note_borrows(outside);
-    for (const Held<B>& used : outside) {
-      const Address base = used.storage->range().base;
-      if (!trace.in_region(base) && !trace.work_area_at(base)) {
-        fixed_.note_use(used);
-      } else if (used.access == Access::store) {  // inputs, and borrows of what moves
-        for (const Region& region : trace.regions) {
-          if (region.source != Source::input || !region.range.contains(base)) continue;
-          require_in_place(signature_.inputs[region.index]);
-        }
-      }
-    }
-    fixed_.follow_pointers([&](Address at) { return is_ours(at) || trace.in_region(at); });
-    trace.work_areas = fixed_.work_areas(std::move(capture.allocations));  // a pointer may fix one
+    trace.scratch = fixed_.movable_scratch(capture.allocations);
+    std::erase_if(outside, [&](const StorageUse<B>& use) { return moves(trace, use); });
+    fixed_.note_uses(outside);
+    fixed_.follow_pointers([&](Address at) { return is_transient(trace, at); });
+    // Scratch that a stored pointer leads to has become a buffer.
+    trace.scratch = fixed_.movable_scratch(std::move(capture.allocations));
     return trace;
   }
 
   /// Host data that holds addresses is another constant in each capture, and may lie as far from
-  /// the first as some region does from its twin.
+  /// the first as some region does from its twin. The copy from it is no link.
   [[nodiscard]] std::vector<Link> links_between(const Trace& first, const Trace& second) const {
     std::vector<Link> links = find_links(first, second);
-    std::erase_if(links, [&](const Link& link) {
-      const Node& node = first.graph.nodes[link.word.node];
-      return std::holds_alternative<CopyOp>(node.op) &&
-             constants_.has(read_at(node.params, link.word.offset));
+    std::erase_if(links, [&](const Link& each) {
+      const Node& node = first.graph.nodes[each.word.node];
+      return traits_of(node).effect_at(each.word.offset) == Effect::read &&
+             constants_.has(read_at(node.params, each.word.offset));
     });
     return links;
   }
 
   /// `other` is the second capture, if there was one: padding may point into its regions too.
-  Plan plan(const LiveTrace<B>& trace, std::span<const Link> links, const Trace* other = nullptr) {
+  Schedule schedule(const LiveTrace<B>& trace, std::span<const Link> links,
+                    const Trace* other = nullptr) {
     if (note_host_nodes(trace.graph, bindings_)) bindings_.hold(trace.graph_owner);
-    return plan_trace(trace, links, fixed_, bindings_, [&](Address at) {
-      return is_ours(at) || trace.in_region(at) || (other != nullptr && other->in_region(at));
+    return link_fixed(trace, links, fixed_, bindings_, [&](Address at) {
+      return is_transient(trace, at) || (other != nullptr && other->touches_region(at));
     });
   }
 
  private:
-  static void add_region(LiveTrace<B>& trace, const Region& region, StorageRef<B> memory) {
-    trace.regions.push_back(region);
-    trace.memory.push_back(std::move(memory));
+  static void add_region(LiveTrace<B>& trace, const Region& region, const StorageRef<B>& memory) {
+    trace.add_region(region);
+    trace.memory.push_back(part(memory, memory->range()));
+  }
+
+  /// Whether a tensor from outside is an input, or a borrow of memory that is elsewhere in each
+  /// call. Throws if the function writes to an input that it may not.
+  [[nodiscard]] bool moves(const Trace& trace, const StorageUse<B>& use) const {
+    const Address base = use.storage->range().base;
+    if (!trace.touches_region(base)) return trace.scratch_at(base).has_value();
+    if (use.access != Access::store) return true;
+    if (const auto i = trace.region_at(base); i && trace.regions()[*i].source == Source::input)
+      require_in_place(signature_.inputs[trace.regions()[*i].index]);
+    return true;
+  }
+
+  /// Whether an address is in memory that no call will use.
+  [[nodiscard]] bool is_transient(const Trace& trace, Address address) const {
+    return in_inputs_.contains(address) || trace.touches_region(address);
   }
 
   /// Whatever `work` throws, it leaves no stream capturing.
@@ -131,20 +144,21 @@ class Tracer {
     const OnStream<B> on(origin_);
     const auto undisturbed = Streams<B>::hold_off_synchronizing();
     B::Graphs::begin_capture(origin_->handle());
+    const auto end = [&] { return B::Graphs::end_capture(origin_->handle()); };
     try {
       work();
     } catch (const CudaError&) {
-      B::Graphs::end_capture(
-          origin_->handle());  // if the capture is broken, that is the better report
+      end();  // if the capture is broken, that is the better report
       throw;
     } catch (...) {
       try {
-        B::Graphs::end_capture(origin_->handle());
-      } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the function's exception came first
+        end();
+      } catch (const Error&) {
+        // The function's exception came first.
       }
       throw;
     }
-    return B::Graphs::end_capture(origin_->handle());
+    return end();
   }
 
   /// A scalar is a temporary that the graph's first nodes fill, 4 bytes at most in each.
@@ -162,17 +176,11 @@ class Tracer {
       for (std::uint32_t at = 0; at < bytes; at += 4) {
         B::fill(views.back().data + at, 0, {std::min(bytes, 4U), 1}, origin_->handle());
         const auto node = static_cast<std::uint32_t>(trace.scalars.size());
-        trace.scalars.push_back({node, 8, at == 0 ? Source::input : Source::scalar_high, i});
+        trace.scalars.push_back(
+            {node, fill_value_offset, at == 0 ? Source::input : Source::scalar_high, i});
       }
     }
     return views;
-  }
-
-  [[nodiscard]] bool is_ours(Address address) const {
-    const auto holds = [&](const StorageRef<B>& storage) {
-      return storage->range().contains(address);
-    };
-    return std::ranges::any_of(inputs_[0], holds) || std::ranges::any_of(inputs_[1], holds);
   }
 
   const Request<B>& request_;
@@ -183,6 +191,7 @@ class Tracer {
   typename StreamState<B>::Ptr origin_;
   Constants<B> constants_;
   std::array<std::vector<StorageRef<B>>, 2> inputs_;  // at their largest
+  RangeSet in_inputs_;
 };
 
 }  // namespace reprise::detail

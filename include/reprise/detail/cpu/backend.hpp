@@ -19,6 +19,7 @@ struct [[maybe_unused]] BesideCapture {};
 struct REPRISE_DETAIL_VISIBLE CpuBackend : host::Devices, host::Streams<>, host::Memory<> {
   using BesideCapture = host::BesideCapture;
   using Graphs = host::Graphs;
+  using ForeignGraph = const Capture*;
 };
 
 static_assert(Backend<CpuBackend>);

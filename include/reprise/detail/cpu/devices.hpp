@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cstddef>
 #include <string>
 #include <thread>
 #include <utility>
@@ -45,6 +46,9 @@ struct REPRISE_DETAIL_VISIBLE Devices {
         .integrated = true};
   }
 
+  static std::size_t free_memory(int /*device*/) {
+    return static_cast<std::size_t>(sysconf(_SC_AVPHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  }
   static std::string architecture(int /*device*/) { return "cpu"; }
   static Version driver_version() { return {}; }
   static Version runtime_version() { return {}; }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <reprise/detail/backend/graph_backend.hpp>
+#include <reprise/detail/base/philox.hpp>
 #include <reprise/detail/cpu/backend.hpp>
 #include <reprise/detail/cpu/builtins.hpp>
 #include <reprise/detail/cpu/kernel_names.hpp>
@@ -8,7 +9,12 @@
 #include <reprise/detail/cpu/streams.hpp>
 #include <reprise/detail/program/graph_order.hpp>
 
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -43,15 +49,37 @@ struct Graphs : private Streams<> {
     return capture;
   }
 
-  /// As a chain, which is how a `cpu` graph runs anyway.
+  static Capture read(const Capture* graph) { return *graph; }
+
+  /// The graph's first nodes follow the stream's work, and the stream then follows its last ones.
   static void add_to_capture(Stream stream, const Graph& graph,
                              std::span<const KernelHandle> kernels) {
-    for (const Node& node : graph.nodes) submit(stream, node, kernel_of(node, kernels));
+    std::vector<std::vector<std::uint32_t>> awaited(graph.nodes.size());
+    std::vector<bool> is_last(graph.nodes.size(), true);
+    for (const Edge& edge : graph.edges) {
+      awaited[edge.to].push_back(edge.from);
+      is_last[edge.from] = false;
+    }
+    const auto lock = locked();
+    Frontier& frontier = stream->frontier;
+    if (!frontier.capturing()) throw CaptureError(capture_mistake::broken);
+    const auto first = static_cast<std::uint32_t>(frontier.in->capture.graph.nodes.size());
+    std::vector<std::uint32_t> last;
+    for (std::uint32_t n = 0; n < graph.nodes.size(); ++n) {
+      for (std::uint32_t& node : awaited[n]) node += first;
+      frontier.in->add(graph.nodes[n], kernel_of(graph.nodes[n], kernels),
+                       awaited[n].empty() ? frontier.nodes : awaited[n]);
+      if (is_last[n]) last.push_back(first + n);
+    }
+    if (!last.empty()) frontier.nodes = std::move(last);
   }
 
+  /// Runs its nodes one at a time, in an order that follows only the edges and differs from launch
+  /// to launch. So a missing edge gives wrong results here, as it may on a GPU.
   class Instance {
    public:
-    Instance(const Graph& graph, std::span<const KernelHandle> kernels, Stream /*stream*/) {
+    Instance(const Graph& graph, std::span<const KernelHandle> kernels, Stream /*stream*/)
+        : edges_(std::make_shared<const std::vector<Edge>>(graph.edges)) {
       for (const Node& node : graph.nodes) {
         steps_.emplace_back(std::make_shared<const Node>(node), kernel_of(node, kernels));
       }
@@ -63,14 +91,31 @@ struct Graphs : private Streams<> {
     }
 
     void launch(Stream stream) {
-      stream->worker->push([steps = steps_] {
-        for (const auto& [node, kernel] : steps) run(*node, kernel);
+      stream->worker->push([steps = steps_, edges = edges_, seed = next_seed()] {
+        const auto priority = [&](std::uint32_t node) { return philox({seed, 0}, node).x; };
+        for (const std::uint32_t n : topological_order(steps.size(), *edges, priority))
+          run(*steps[n].first, steps[n].second);
       });
     }
 
    private:
+    /// Counts the thread's launches, so that a program meets the same orders each time it runs.
+    static std::uint64_t next_seed() {
+      static thread_local std::uint64_t launches = 0;
+      return launches++;
+    }
+
     std::vector<std::pair<std::shared_ptr<const Node>, KernelHandle>> steps_;
+    std::shared_ptr<const std::vector<Edge>> edges_;
   };
+
+  static bool flag_difference(void* flag, const void* a, const void* b, std::size_t bytes,
+                              Stream stream) {
+    stream->worker->push([=] {
+      if (std::memcmp(a, b, bytes) != 0) *static_cast<std::uint32_t*>(flag) = 1;
+    });
+    return true;
+  }
 
   static std::string kernel_name(KernelHandle kernel) {
     return static_cast<const IndexKernel*>(kernel)->functor->name();
@@ -105,7 +150,7 @@ struct Graphs : private Streams<> {
 
  private:
   static KernelHandle kernel_of(const Node& node, std::span<const KernelHandle> kernels) {
-    const auto* op = std::get_if<KernelOp>(&node.op);
+    const KernelOp* op = kernel_op(node);
     if (op == nullptr) return nullptr;
     const auto& kernel = *static_cast<const IndexKernel*>(kernels[op->kernel]);
     if (kernel.param_bytes != node.params.size()) {

@@ -5,10 +5,11 @@
 
 #include <array>
 #include <bit>
+#include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <span>
 #include <typeinfo>
-#include <variant>
 
 namespace reprise::detail::host {
 
@@ -32,34 +33,38 @@ template <class Functor>
 inline constexpr IndexKernel kernel_for{&run_indices<Functor>, 8 + sizeof(Functor),
                                         &typeid(Functor)};
 
+inline void run_copy(const CopyOp& copy, Address target, Address source) {
+  for (std::uint64_t z = 0; z < copy.depth; ++z) {
+    for (std::uint64_t y = 0; y < copy.height; ++y) {
+      std::memmove(pointer_to(target + (z * copy.target_rows + y) * copy.target_pitch),
+                   pointer_to(source + (z * copy.source_rows + y) * copy.source_pitch), copy.width);
+    }
+  }
+}
+
+inline void run_fill(const FillOp& fill, Address target, const std::byte* element) {
+  for (std::uint64_t y = 0; y < fill.height; ++y) {
+    std::byte* row = pointer_to(target + y * fill.pitch);
+    if (fill.element_bytes == 1) {
+      std::memset(row, std::to_integer<int>(*element), fill.width);
+      continue;
+    }
+    for (std::uint64_t x = 0; x < fill.width; ++x) {
+      std::memcpy(row + x * fill.element_bytes, element, fill.element_bytes);
+    }
+  }
+}
+
 /// Does a node's work on the calling thread. `kernel` matters for a kernel node only.
 template <class = void>
 void run(const Node& node, KernelHandle kernel) {
-  if (std::holds_alternative<KernelOp>(node.op)) {
-    static_cast<const IndexKernel*>(kernel)->run(node.params);
-  } else if (const auto* copy = std::get_if<CopyOp>(&node.op)) {
-    for (std::uint64_t z = 0; z < copy->depth; ++z) {
-      for (std::uint64_t y = 0; y < copy->height; ++y) {
-        const Address target = (z * copy->target_rows + y) * copy->target_pitch;
-        const Address source = (z * copy->source_rows + y) * copy->source_pitch;
-        std::memmove(pointer_to(read_at(node.params, 0) + target),
-                     pointer_to(read_at(node.params, 8) + source), copy->width);
-      }
-    }
-  } else if (const auto* fill = std::get_if<FillOp>(&node.op)) {
-    for (std::uint64_t y = 0; y < fill->height; ++y) {
-      std::byte* row = pointer_to(read_at(node.params, 0) + y * fill->pitch);
-      if (fill->element_bytes == 1) {
-        std::memset(row, std::to_integer<int>(node.params[8]), fill->width);
-        continue;
-      }
-      for (std::uint64_t x = 0; x < fill->width; ++x) {
-        std::memcpy(row + x * fill->element_bytes, &node.params[8], fill->element_bytes);
-      }
-    }
-  } else if (std::holds_alternative<HostOp>(node.op)) {
-    read_at<void (*)(void*)>(node.params, 0)(read_at<void*>(node.params, 8));
-  }
+  const Bytes& params = node.params;
+  visit_op(
+      node, [](const EmptyOp&) {},
+      [&](const KernelOp&) { static_cast<const IndexKernel*>(kernel)->run(params); },
+      [&](const CopyOp& copy) { run_copy(copy, read_at(params, 0), read_at(params, 8)); },
+      [&](const FillOp& fill) { run_fill(fill, read_at(params, 0), &params[8]); },
+      [&](const HostOp&) { read_at<void (*)(void*)>(params, 0)(read_at<void*>(params, 8)); });
 }
 
 }  // namespace reprise::detail::host

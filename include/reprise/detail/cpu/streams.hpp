@@ -9,7 +9,6 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
-#include <future>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -24,6 +23,17 @@ struct OpenCapture {
   std::vector<std::shared_ptr<void>> kept;
   bool open = true;
   bool broken = false;
+
+  /// Returns the new node's number.
+  template <class = void>  // see backend_of.hpp
+  std::uint32_t add(Node node, KernelHandle kernel, const std::vector<std::uint32_t>& awaited) {
+    if (broken) throw CaptureError(capture_mistake::broken);
+    if (KernelOp* op = kernel_op(node)) op->kernel = intern(capture.kernels, kernel);
+    const auto number = static_cast<std::uint32_t>(capture.graph.nodes.size());
+    capture.graph.nodes.push_back(std::move(node));
+    for (const std::uint32_t before : awaited) capture.graph.edges.push_back({before, number});
+    return number;
+  }
 };
 
 /// A stream's or an event's place in a capture: the nodes that come directly before it.
@@ -94,14 +104,7 @@ struct REPRISE_DETAIL_VISIBLE Streams {
     if (!frontier.capturing()) {
       return stream->worker->push([queued = std::move(node), kernel] { run(queued, kernel); });
     }
-    if (frontier.in->broken) throw CaptureError(capture_mistake::broken);
-    Capture& capture = frontier.in->capture;
-    if (auto* op = std::get_if<KernelOp>(&node.op)) op->kernel = intern(capture.kernels, kernel);
-    const auto number = static_cast<std::uint32_t>(capture.graph.nodes.size());
-    capture.graph.nodes.push_back(std::move(node));
-    for (const std::uint32_t before : frontier.nodes)
-      capture.graph.edges.push_back({before, number});
-    frontier.nodes = {number};
+    frontier.nodes = {frontier.in->add(std::move(node), kernel, frontier.nodes)};
   }
 
   static void enqueue(Stream stream, HostFunction function, void* argument) {

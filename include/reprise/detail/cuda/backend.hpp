@@ -17,6 +17,7 @@ struct REPRISE_DETAIL_VISIBLE CudaBackend : cuda::Devices,
                                             cuda::Memory,
                                             cuda::Captures {
   using Graphs = cuda::Graphs;
+  using ForeignGraph = cudaGraph_t;
   using BesideCapture = cuda::BesideCapture;
 };
 

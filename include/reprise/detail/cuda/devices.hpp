@@ -4,6 +4,7 @@
 #include <reprise/detail/cuda/driver.hpp>
 #include <reprise/device_properties.hpp>
 
+#include <cstddef>
 #include <string>
 
 namespace reprise::detail::cuda {
@@ -76,6 +77,14 @@ struct REPRISE_DETAIL_VISIBLE Devices {
             .max_shared_memory_per_block = all.sharedMemPerBlockOptin,
             .l2_cache_size = static_cast<std::size_t>(all.l2CacheSize),
             .integrated = all.integrated != 0};
+  }
+
+  static std::size_t free_memory(int device) {
+    const OnDevice on(device);
+    std::size_t free = 0;
+    std::size_t total = 0;
+    check(cudaMemGetInfo(&free, &total), "cudaMemGetInfo");
+    return free;
   }
 
   static std::string architecture(int device) {

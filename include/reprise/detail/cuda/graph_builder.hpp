@@ -7,10 +7,10 @@
 #include <reprise/detail/program/graph.hpp>
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <span>
-#include <variant>
 #include <vector>
 
 namespace reprise::detail::cuda {
@@ -105,31 +105,42 @@ struct NativeGraph {
   CUgraphNode add(const Node& node, std::span<const KernelHandle> kernels) {
     CUgraph graph = handle.get();
     CUgraphNode added = nullptr;
-    if (const auto* kernel = std::get_if<KernelOp>(&node.op)) {
-      CUfunction function = function_of(kernels[kernel->kernel]);
-      // A library may set the limit for each launch, and have lowered it since this one's capture.
-      allow_shared_bytes(function, kernel->shared_bytes);
-      const KernelLaunch launch(function, *kernel, node.params);
-      const CUresult status =
-          driver().cuGraphAddKernelNode(&added, graph, nullptr, 0, launch.get());
-      if (status != CUDA_SUCCESS) check(status, "adding a node for " + kernel_name(function));
-      write_attributes(added, kernel->attributes);
-      has_priorities = has_priorities || has_attribute(*kernel, "priority");
-    } else if (const auto* copy = std::get_if<CopyOp>(&node.op)) {
-      const auto params = native(*copy, node.params);
-      REPRISE_DETAIL_DRIVER_CALL(cuGraphAddMemcpyNode, &added, graph, nullptr, 0, &params,
-                                 current_context());
-    } else if (const auto* fill = std::get_if<FillOp>(&node.op)) {
-      const auto params = native(*fill, node.params);
-      REPRISE_DETAIL_DRIVER_CALL(cuGraphAddMemsetNode, &added, graph, nullptr, 0, &params,
-                                 current_context());
-    } else if (std::holds_alternative<HostOp>(node.op)) {
-      const CUDA_HOST_NODE_PARAMS params{read_at<CUhostFn>(node.params, 0),
-                                         read_at<void*>(node.params, 8)};
-      REPRISE_DETAIL_DRIVER_CALL(cuGraphAddHostNode, &added, graph, nullptr, 0, &params);
-    } else {
-      REPRISE_DETAIL_DRIVER_CALL(cuGraphAddEmptyNode, &added, graph, nullptr, 0);
-    }
+    visit_op(
+        node,
+        [&](const EmptyOp&) {
+          REPRISE_DETAIL_DRIVER_CALL(cuGraphAddEmptyNode, &added, graph, nullptr, 0);
+        },
+        [&](const KernelOp& op) { added = add_kernel(op, node.params, kernels); },
+        [&](const CopyOp& op) {
+          const auto params = native(op, node.params);
+          REPRISE_DETAIL_DRIVER_CALL(cuGraphAddMemcpyNode, &added, graph, nullptr, 0, &params,
+                                     current_context());
+        },
+        [&](const FillOp& op) {
+          const auto params = native(op, node.params);
+          REPRISE_DETAIL_DRIVER_CALL(cuGraphAddMemsetNode, &added, graph, nullptr, 0, &params,
+                                     current_context());
+        },
+        [&](const HostOp&) {
+          const CUDA_HOST_NODE_PARAMS params{read_at<CUhostFn>(node.params, 0),
+                                             read_at<void*>(node.params, 8)};
+          REPRISE_DETAIL_DRIVER_CALL(cuGraphAddHostNode, &added, graph, nullptr, 0, &params);
+        });
+    return added;
+  }
+
+  CUgraphNode add_kernel(const KernelOp& op, const Bytes& params,
+                         std::span<const KernelHandle> kernels) {
+    CUfunction function = function_of(kernels[op.kernel]);
+    // A library may set the limit for each launch, and have lowered it since this one's capture.
+    allow_shared_bytes(function, op.shared_bytes);
+    const KernelLaunch launch(function, op, params);
+    CUgraphNode added = nullptr;
+    const CUresult status =
+        driver().cuGraphAddKernelNode(&added, handle.get(), nullptr, 0, launch.get());
+    if (status != CUDA_SUCCESS) check(status, "adding a node for " + kernel_name(function));
+    write_attributes(added, op.attributes);
+    has_priorities = has_priorities || has_attribute(op, "priority");
     return added;
   }
 };

@@ -3,20 +3,21 @@
 #include <reprise/detail/backend/graph_backend.hpp>
 #include <reprise/detail/cuda/backend.hpp>
 #include <reprise/detail/cuda/captures.hpp>
+#include <reprise/detail/cuda/comparer.hpp>
 #include <reprise/detail/cuda/devices.hpp>
 #include <reprise/detail/cuda/driver.hpp>
 #include <reprise/detail/cuda/graph_builder.hpp>
 #include <reprise/detail/cuda/graph_reader.hpp>
 #include <reprise/detail/cuda/modules.hpp>
 
+#include <cstddef>
 #include <memory>
 #include <span>
-#include <variant>
 #include <vector>
 
 namespace reprise::detail::cuda {
 
-struct Graphs : Modules {
+struct Graphs : Modules, Comparer {
   /// Thread-local mode leaves other threads free to allocate, copy and load modules.
   static void begin_capture(cudaStream_t stream) {
     check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal),
@@ -93,22 +94,26 @@ struct Graphs : Modules {
     }
 
     [[gnu::noinline]] bool describe_and_set(std::size_t number, const Node& node) {
-      if (const auto* kernel = std::get_if<KernelOp>(&node.op)) {
-        patched_[number] = std::make_unique<KernelLaunch>(function_of(kernels_[kernel->kernel]),
-                                                          *kernel, node.params);
-        return set(number, *patched_[number]);
-      }
       const Driver& cu = driver();
       CUgraphNode handle = graph_.nodes[number];
-      CUresult status = CUDA_ERROR_NOT_SUPPORTED;
-      if (const auto* copy = std::get_if<CopyOp>(&node.op)) {
-        const auto params = native(*copy, node.params);
-        status = cu.cuGraphExecMemcpyNodeSetParams(exec_.get(), handle, &params, context_);
-      } else if (const auto* fill = std::get_if<FillOp>(&node.op)) {
-        const auto params = native(*fill, node.params);
-        status = cu.cuGraphExecMemsetNodeSetParams(exec_.get(), handle, &params, context_);
-      }
-      return status == CUDA_SUCCESS;
+      return visit_op(
+          node, [](const EmptyOp&) { return false; },
+          [&](const KernelOp& op) {
+            patched_[number] =
+                std::make_unique<KernelLaunch>(function_of(kernels_[op.kernel]), op, node.params);
+            return set(number, *patched_[number]);
+          },
+          [&](const CopyOp& op) {
+            const auto params = native(op, node.params);
+            return cu.cuGraphExecMemcpyNodeSetParams(exec_.get(), handle, &params, context_) ==
+                   CUDA_SUCCESS;
+          },
+          [&](const FillOp& op) {
+            const auto params = native(op, node.params);
+            return cu.cuGraphExecMemsetNodeSetParams(exec_.get(), handle, &params, context_) ==
+                   CUDA_SUCCESS;
+          },
+          [](const HostOp&) { return false; });
     }
 
     NativeGraph graph_;

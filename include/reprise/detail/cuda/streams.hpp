@@ -1,6 +1,7 @@
 #pragma once
 
 #include <reprise/detail/backend/backend.hpp>
+#include <reprise/detail/base/has_flag.hpp>
 #include <reprise/detail/cuda/check.hpp>
 #include <reprise/detail/cuda/devices.hpp>
 #include <reprise/event_flags.hpp>

@@ -60,6 +60,14 @@ class Allocator {
     return allocate_block(bytes, size, stream);
   }
 
+  /// Memory that no pointer leads to, as far as `find` can tell: its storage has an empty range.
+  StorageRef<B> allocate_private(std::size_t bytes, Stream& stream) {
+    StorageRef<B> storage = allocate(bytes, stream);
+    const std::scoped_lock lock(mutex_);
+    storage->range_.bytes = 0;
+    return storage;
+  }
+
   /// For a stream in a capture that reprise did not start. Its graph may run on any stream, so the
   /// block is one that no queued work can touch. Releasing the cache would end the capture.
   [[gnu::cold]] StorageRef<B> allocate_idle(std::size_t bytes, Stream& stream) {
@@ -152,7 +160,7 @@ class Allocator {
     const std::scoped_lock lock(mutex_);
     const BlockPool<>::Block* block = pool_.find(address);
     if (block == nullptr) return std::nullopt;
-    auto* storage = static_cast<Storage<B>*>(block->tenant);
+    auto* storage = static_cast<Storage<B>*>(block->user_data);
     return storage != nullptr ? StorageRef<B>::share(*storage) : StorageRef<B>();
   }
 
@@ -191,11 +199,11 @@ class Allocator {
   template <class Find>
   StorageRef<B> make_storage(std::size_t bytes, Stream& stream, Find find) {
     auto storage = std::make_unique<Storage<B>>(*this, device_, Range{}, MemoryKind::device);
-    storage->order(stream, Access::write);  // the block's last tenant may still be at work there
+    storage->order(stream, Access::write);  // work on the block's last tensor may be queued there
     const std::scoped_lock lock(mutex_);
     storage->block_ = find();
     if (storage->block_ == nullptr) return {};
-    storage->block_->tenant = storage.get();
+    storage->block_->user_data = storage.get();
     return hand_out(storage.release(), bytes);
   }
 
@@ -258,6 +266,10 @@ class Allocator {
   [[gnu::noinline]] void release_later(Storage<B>* storage) noexcept {
     const bool has_owner = storage->owner_ != nullptr;
     if (storage->block_ == nullptr && !has_owner) return delete storage;
+    if (storage->block_ == nullptr && storage->users_.streams().empty()) {
+      const typename B::BesideCapture beside;  // the owner may free memory
+      return delete storage;
+    }
     try {
       bool worth_collecting = false;
       {

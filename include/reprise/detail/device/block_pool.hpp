@@ -30,7 +30,7 @@ class BlockPool {
     Range range;
     Segment* segment = nullptr;
     bool free = true;
-    void* tenant = nullptr;  ///< For the caller.
+    void* user_data = nullptr;
   };
 
   void add_segment(const Segment& segment) {
@@ -74,7 +74,7 @@ class BlockPool {
       blocks_.erase(merged);
     }
     block->second.free = true;
-    block->second.tenant = nullptr;
+    block->second.user_data = nullptr;
     list(block->second);
   }
 

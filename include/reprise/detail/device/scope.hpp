@@ -50,13 +50,25 @@ class REPRISE_DETAIL_VISIBLE Scope {
       throw CaptureError(capture_mistake::waited);
   }
 
+  /// While it lives, the thread has no scope, so a scope can do work of its own unobserved.
+  class Suspended {
+   public:
+    Suspended() : scope_(std::exchange(slot(), nullptr)) {}
+    Suspended(const Suspended&) = delete;
+    Suspended& operator=(const Suspended&) = delete;
+    ~Suspended() { slot() = scope_; }
+
+   private:
+    Scope* scope_;
+  };
+
   virtual StorageRef<B> allocate(std::size_t bytes, StreamState<B>& stream) = 0;
   virtual void use(Storage<B>& storage, DType dtype, StreamState<B>& stream, Access access) = 0;
   virtual void upload(void* target, std::span<const std::byte> source, DType dtype,
                       StreamState<B>& stream) = 0;
   virtual Draw draw(std::uint64_t count) = 0;
   /// Work is being queued that no file can hold, for this reason.
-  virtual void note_obstacle(const std::string& /*why*/) {}
+  virtual void note_unsavable(const std::string& /*why*/) {}
 
  protected:
   explicit Scope(bool capturing) : capturing_(capturing), outer_(std::exchange(slot(), this)) {}

@@ -5,10 +5,11 @@
 #include <reprise/detail/device/scope.hpp>
 #include <reprise/detail/device/stream_state.hpp>
 #include <reprise/detail/device/streams.hpp>
-#include <reprise/detail/device/turn.hpp>
+#include <reprise/detail/device/write_lock.hpp>
 
 #include <algorithm>
 #include <atomic>
+#include <cstddef>
 #include <memory>
 #include <mutex>
 #include <utility>
@@ -80,7 +81,7 @@ class Storage {
       add_user(stream, access);
   }
 
-  [[nodiscard]] Turn& turn() noexcept { return turn_; }
+  [[nodiscard]] WriteLock& write_lock() noexcept { return write_lock_; }
 
   /// Makes the host wait for every stream that has used this memory.
   void wait() {
@@ -111,7 +112,7 @@ class Storage {
   int device_;
   MemoryKind kind_;
   std::shared_ptr<const void> owner_;
-  Turn turn_;
+  WriteLock write_lock_;
   std::mutex mutex_;
   Users<B> users_;
 };

@@ -7,6 +7,7 @@
 #include <reprise/detail/device/scope.hpp>
 #include <reprise/detail/device/stream_state.hpp>
 
+#include <cstddef>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -39,7 +40,7 @@ class REPRISE_DETAIL_VISIBLE Streams {
   }
 
   /// Synchronising a device breaks every capture on it, so ours hold this to make it wait.
-  static Exclusion::Turn hold_off_synchronizing() { return all().captures.go_first(); }
+  static Exclusion::Guard hold_off_synchronizing() { return all().captures.go_first(); }
 
   static void synchronize_device(int device) {
     Scope<B>::forbid_waiting();
@@ -101,8 +102,8 @@ class REPRISE_DETAIL_VISIBLE Streams {
     return *shared;
   }
 
-  /// CUDA ends a capture whose stream is asked for its id or device. A handle is no identity, but
-  /// for a stream that is known to be alive.
+  /// CUDA ends a capture whose stream is asked for its id or device. It also reuses the handles of
+  /// destroyed streams, so a handle is compared only while its stream is alive.
   static Ptr borrow_in_capture(typename B::Stream handle) {
     const std::scoped_lock lock(all().mutex);
     for (const auto& [id, weak] : all().by_id) {

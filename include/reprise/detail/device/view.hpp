@@ -13,8 +13,12 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
+#include <cstring>
 #include <memory>
 #include <span>
+#include <string>
+#include <utility>
 
 namespace reprise::detail {
 
@@ -109,6 +113,22 @@ struct View {
                                " elements, not ", to.count()));
     }
     return {storage, data, to, dtype};
+  }
+
+  /// The same bytes as elements of another type. The last axis grows or shrinks to fit.
+  [[nodiscard]] View reinterpret(DType to) const {
+    if (size_of(to) == size_of(dtype)) return {storage, data, shape, to};
+    const auto refuse = [&](const auto&... why) {
+      throw ArgumentError(text("cannot view ", type(), " as ", to, ": ", why...));
+    };
+    if (shape.rank() == 0) refuse("it has no axis to resize; reshape it to {1} first");
+    const std::size_t last = shape.rank() - 1;
+    const std::size_t row = static_cast<std::size_t>(shape[last]) * size_of(dtype);
+    if (row % size_of(to) != 0)
+      refuse("its last axis has ", counted(row, "byte"), ", which is no whole number of elements");
+    if (address_of(data) % size_of(to) != 0)
+      refuse("its first element is not aligned to ", size_of(to), " bytes; copy it first");
+    return {storage, data, shape.with(last, static_cast<std::int64_t>(row / size_of(to))), to};
   }
 
   /// `source` has this view's size.

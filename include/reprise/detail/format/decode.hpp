@@ -1,149 +1,29 @@
 #pragma once
 
-// Reads the parts of a program out of JSON. It checks types and ranges; how the parts fit together
-// is for `validate`.
+// Reads a package out of JSON. It checks types and ranges; how the parts fit together is for
+// `validate`.
 
 #include <reprise/detail/base/text.hpp>
 #include <reprise/detail/format/document.hpp>
+#include <reprise/detail/format/fields.hpp>
 #include <reprise/detail/format/json_value.hpp>
 #include <reprise/detail/format/schema.hpp>
-#include <reprise/detail/program/code.hpp>
-#include <reprise/detail/program/program.hpp>
+#include <reprise/detail/program/package.hpp>
 #include <reprise/error.hpp>
 
+#include <algorithm>
 #include <array>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <utility>
+#include <variant>
 #include <vector>
 
 namespace reprise::detail::file_format {
-
-inline std::vector<std::int64_t> decode_integers(JsonValue in) {
-  return in.list([](JsonValue item) { return item.integer<std::int64_t>(); });
-}
-
-inline DType decode_dtype(JsonValue in) { return static_cast<DType>(in.one_of(dtype_names)); }
-
-inline Shape decode_shape(JsonValue in) {
-  const std::vector<std::int64_t> sizes = decode_integers(in);
-  try {
-    return Shape(sizes);
-  } catch (const ArgumentError&) {
-    in.refuse("has a negative size, or too many axes or elements");
-  }
-}
-
-inline Dim decode_dim(JsonValue in) {
-  const JsonValue named = in["name"];  // g++ 13 takes a reference through a temporary to dangle
-  const std::string& name = named.string();
-  const auto opt = in["opt"].integer<std::int64_t>();
-  try {
-    if (const std::optional<JsonValue> listed = in.find("sizes")) {
-      std::vector<std::int64_t> sizes = decode_integers(*listed);
-      sizes.insert(sizes.begin(), opt);
-      return Dim::of(name, std::move(sizes));
-    }
-    std::int64_t step = 0;
-    in.read_or(1, "step", step);
-    return Dim(name, in["min"].integer<std::int64_t>(), opt, in["max"].integer<std::int64_t>())
-        .step(step);
-  } catch (const ArgumentError& error) {
-    in.refuse(text("is refused, as ", error.what()));
-  }
-}
-
-inline Axis decode_axis(JsonValue in, const std::vector<Dim>& dims) {
-  if (!in.is_object()) return {in.integer<std::int64_t>(), in.integer<std::int64_t>()};
-  if (const std::optional<JsonValue> dim = in.find("dim")) {
-    const auto index = dim->integer<std::size_t>();
-    if (index >= dims.size()) dim->refuse(text("is ", index, " of ", counted(dims.size(), "dim")));
-    return {dims[index].min(), dims[index].max(), index};
-  }
-  return {in["min"].integer<std::int64_t>(), in["max"].integer<std::int64_t>()};
-}
-
-inline Signature decode_signature(JsonValue in) {
-  Signature signature;
-  signature.dims = in["dims"].list(decode_dim);
-  const auto parameter = [&](JsonValue each) {
-    Parameter result;
-    result.name = each["name"].string();
-    result.dtype = decode_dtype(each["dtype"]);
-    result.shape = each["shape"].list([&](JsonValue a) { return decode_axis(a, signature.dims); });
-    result.scalar = each.flag("scalar");
-    result.in_place = each.flag("in_place");
-    result.copied_because = each.string_if_any("copied_because");
-    return result;
-  };
-  signature.inputs = in["inputs"].list(parameter);
-  signature.outputs = in["outputs"].list(parameter);
-  return signature;
-}
-
-inline Attribute decode_attribute(JsonValue in) {
-  Attribute attribute;
-  attribute.name = in["name"].string();
-  attribute.values = decode_integers(in["values"]);
-  return attribute;
-}
-
-inline Kernel decode_kernel(JsonValue in) {
-  Kernel kernel;
-  kernel.name = in["name"].string();
-  if (const auto module = in.find("module")) kernel.module = module->integer<std::uint32_t>();
-  kernel.attributes = in.list_if_any("attributes", decode_attribute);
-  return kernel;
-}
-
-inline StoredPointer decode_pointer(JsonValue in) {
-  StoredPointer pointer;
-  in.read("offset", pointer.offset);
-  in.read("buffer", pointer.buffer);
-  in.read_or(0, "addend", pointer.addend);
-  return pointer;
-}
-
-inline Buffer decode_buffer(JsonValue in) {
-  Buffer buffer;
-  buffer.name = in.string_if_any("name");
-  buffer.role = static_cast<Role>(in["role"].one_of(role_names));
-  buffer.dtype = decode_dtype(in["dtype"]);
-  buffer.shape = decode_shape(in["shape"]);
-  buffer.address = in["address"].hexadecimal<Address>();
-  if (const std::optional<JsonValue> variable = in.find("variable")) {
-    VariablePlace& place = buffer.variable.emplace();
-    variable->read("module", place.module);
-    place.name = (*variable)["name"].string();
-    variable->read_or(0, "offset", place.offset);
-  }
-  buffer.pointers = in.list_if_any("pointers", decode_pointer);
-  return buffer;
-}
-
-/// Leaves the inputs and the outcomes' contents empty.
-inline Sample decode_sample(JsonValue in) {
-  Sample sample;
-  in.read("shape", sample.shape);
-  if (const auto tolerance = in.find("tolerance")) sample.tolerance = tolerance->real();
-  sample.inputs.resize(in["inputs"].items().size());
-  sample.outcomes = in["outcomes"].list(
-      [](JsonValue each) { return Outcome{each["crc32c"].hexadecimal<std::uint32_t>()}; });
-  return sample;
-}
-
-inline Series decode_series(JsonValue in) {
-  return {in.list([](JsonValue each) {
-    Run run;
-    each.read("start", run.start);
-    each.read("first", run.first);
-    each.read_or(0, "step", run.step);
-    each.read_or(1, "period", run.period);
-    return run;
-  })};
-}
 
 /// For each character its value as a hexadecimal digit, or else 16.
 inline constexpr auto digit_values = [] {
@@ -175,115 +55,169 @@ inline Bytes decode_params(JsonValue in, Document& document) {
   return params;
 }
 
-inline std::array<std::uint32_t, 3> decode_launch_size(JsonValue in) {
-  const auto sizes = in.list([](JsonValue size) { return size.integer<std::uint32_t>(); });
-  if (sizes.size() != 3) in.refuse(text("has ", counted(sizes.size(), "size"), ", not 3"));
-  return {sizes[0], sizes[1], sizes[2]};
-}
+/// Reads one JSON object.
+class Decoder {
+ public:
+  /// Later fields refer to the dimensions and the kernels of `package`, which is being filled.
+  Decoder(JsonValue in, Document& document, const Package& package)
+      : in_(in), document_(document), package_(package) {}
 
-inline KernelOp decode_launch(JsonValue in, const std::vector<Kernel>& kernels) {
-  KernelOp op;
-  in.read("kernel", op.kernel);
-  // The name is there for people, and must not mislead them.
-  if (op.kernel >= kernels.size() || kernels[op.kernel].name != in["name"].string()) {
-    in.refuse(text("runs kernel ", op.kernel, ", which is not ", excerpt(in["name"].string())));
+  // See fields.hpp.
+  void required(const char* key, auto& value) const { read(in_[key], value); }
+  template <class T>
+  void optional(const char* key, T& value, int usual = 0) const {
+    if (const std::optional<JsonValue> found = in_.find(key)) return read(*found, value);
+    if constexpr (std::integral<T>) value = static_cast<T>(usual);
   }
-  op.grid = decode_launch_size(in["grid"]);
-  op.block = decode_launch_size(in["block"]);
-  in.read_or(0, "shared_bytes", op.shared_bytes);
-  op.attributes = in.list_if_any("attributes", decode_attribute);
-  return op;
-}
-
-inline Node decode_node(JsonValue in, const std::vector<Kernel>& kernels, Document& document) {
-  Node node;
-  const std::string_view op = op_names[in["op"].one_of(op_names)];
-  if (op == "kernel") {
-    node.op = decode_launch(in, kernels);
-  } else if (op == "copy") {
-    CopyOp& copy = node.op.emplace<CopyOp>();
-    in.read("width", copy.width);
-    in.read_or(1, "height", copy.height);
-    in.read_or(1, "depth", copy.depth);
-    in.read_or(0, "target_pitch", copy.target_pitch);
-    in.read_or(0, "source_pitch", copy.source_pitch);
-    in.read_or(0, "target_rows", copy.target_rows);
-    in.read_or(0, "source_rows", copy.source_rows);
-  } else if (op == "fill") {
-    FillOp& fill = node.op.emplace<FillOp>();
-    in.read("element_bytes", fill.element_bytes);
-    in.read("width", fill.width);
-    in.read_or(1, "height", fill.height);
-    in.read_or(0, "pitch", fill.pitch);
+  template <std::unsigned_integral Integer>
+  void hexadecimal(const char* key, Integer& value) const {
+    value = in_[key].template hexadecimal<Integer>();
   }
-  if (const auto params = in.find("params")) node.params = decode_params(*params, document);
-  return node;
-}
+  static void implied(std::uint32_t /*value*/) {}
+  static void blob() {}  // `blobs_of` reads them all
 
-/// All but the node, which is the one that lists it.
-inline Relocation decode_relocation(JsonValue in) {
-  Relocation relocation;
-  in.read("offset", relocation.offset);
-  relocation.source = static_cast<Source>(in["source"].one_of(source_names));
-  if (has_index(relocation.source)) in.read("index", relocation.index);
-  in.read_or(0, "addend", relocation.addend);
-  return relocation;
-}
+  /// The name is there for people, and must not mislead them.
+  void kernel(std::uint32_t& index) const {
+    required("kernel", index);
+    const std::vector<Kernel>& kernels = package_.code.kernels;
+    const JsonValue name = in_["name"];
+    if (index >= kernels.size() || kernels[index].name != name.string())
+      in_.refuse(text("runs kernel ", index, ", which is not ", excerpt(name.string())));
+  }
 
-inline Edge decode_edge(JsonValue in) {
-  Edge edge;
-  in.read("from", edge.from);
-  in.read("to", edge.to);
-  in.read_or(0, "from_port", edge.from_port);
-  in.read_or(0, "to_port", edge.to_port);
-  in.read_or(0, "type", edge.type);
-  return edge;
-}
-
-inline Variant decode_variant(JsonValue in, const std::vector<Kernel>& kernels,
-                              Document& document) {
-  Variant variant;
-  Plan& plan = variant.first;
-  plan.outputs = in["output_shapes"].list(decode_shape);
-  in.read_or(0, "scratch_bytes", plan.scratch_bytes);
-  in.read_or(0, "draws", plan.draws);
-  for (const JsonValue& node : in["nodes"].items()) {
-    const auto id = node["id"].integer<std::uint32_t>();
-    if (id != plan.graph.nodes.size()) node.refuse(text("has id ", id, ", not its position"));
-    plan.graph.nodes.push_back(decode_node(node, kernels, document));
-    for (Relocation relocation : node.list_if_any("relocations", decode_relocation)) {
-      relocation.node = id;
-      plan.relocations.push_back(relocation);
+  void nodes(Plan& plan) const {
+    for (const JsonValue& in : in_["nodes"].items()) {
+      const auto id = in["id"].integer<std::uint32_t>();
+      if (id != plan.graph.nodes.size()) in.refuse(text("has id ", id, ", not its position"));
+      Node& node = plan.graph.nodes.emplace_back(blank_node(in["op"]));
+      read(in, node);
+      if (const auto params = in.find("params")) node.params = decode_params(*params, document_);
+      std::vector<Relocation> relocations;
+      inner(in).optional("relocations", relocations);
+      for (const Relocation& each : relocations) plan.relocations.emplace_back(each).node = id;
     }
   }
-  plan.graph.edges = in["edges"].list(decode_edge);
-  variant.varying = in.list_if_any("varying", [](JsonValue each) {
-    return VaryingField{each["field"].integer<std::uint64_t>(), decode_series(each["values"])};
-  });
-  return variant;
-}
 
-/// Leaves the images empty.
-inline Code decode_code(JsonValue target) {
-  Code code;
-  code.modules.resize(target["modules"].items().size());
-  code.kernels = target["kernels"].list(decode_kernel);
-  return code;
-}
+  /// Leaves the inputs and the outcomes' contents empty.
+  void sample(SavedFunction& function) const {
+    const std::optional<JsonValue> in = in_.find("sample");
+    if (!in) return;
+    Sample& call = function.sample.emplace();
+    inner(*in).required("shape", call.shape);
+    inner(*in).optional("tolerance", call.tolerance);
+    call.inputs.resize((*in)["inputs"].items().size());
+    for (const JsonValue& outcome : (*in)["outcomes"].items())
+      inner(outcome).hexadecimal("crc32c", function.outcomes.emplace_back().crc32c);
+  }
 
-inline Program decode_program(Document& document, JsonValue target, const Code& code) {
-  Program program;
-  program.metadata = document.root()["metadata"].strings_by_key();
-  program.signature = decode_signature(document.root()["signature"]);
-  program.target = target["architecture"].string();
-  program.buffers = target["buffers"].list(decode_buffer);
-  target.read("scratch_bytes", program.scratch_bytes);
-  program.variants = target["variants"].list(
-      [&](JsonValue each) { return decode_variant(each, code.kernels, document); });
-  program.variant_of = decode_series(target["variant_of"]);
-  program.place_of = decode_series(target["place_of"]);
-  if (const auto sample = target.find("sample")) program.sample = decode_sample(*sample);
-  return program;
+ private:
+  [[nodiscard]] Decoder inner(JsonValue in) const { return {in, document_, package_}; }
+
+  static Node blank_node(JsonValue name) {
+    static const std::array<Node, 4> kinds{{{EmptyOp{}}, {KernelOp{}}, {CopyOp{}}, {FillOp{}}}};
+    static_assert(kinds.size() + 1 == std::variant_size_v<decltype(Node::op)>,
+                  "reprise: list every kind of node but the host's");
+    std::array<std::string_view, kinds.size()> names{};
+    std::ranges::transform(kinds, names.begin(), [](const Node& n) { return traits_of(n).name; });
+    return kinds[name.one_of(names)];
+  }
+
+  static std::vector<std::int64_t> integers(JsonValue in) {
+    return in.list([](JsonValue item) { return item.integer<std::int64_t>(); });
+  }
+
+  static void read(JsonValue in, bool& flag) { flag = in.boolean(); }
+  template <std::integral Integer>
+  static void read(JsonValue in, Integer& number) {
+    number = in.integer<Integer>();
+  }
+  static void read(JsonValue in, double& number) { number = in.real(); }
+  static void read(JsonValue in, std::string& string) { string = in.string(); }
+  static void read(JsonValue in, DType& dtype) {
+    dtype = static_cast<DType>(in.one_of(dtype_names));
+  }
+  static void read(JsonValue in, Role& role) { role = static_cast<Role>(in.one_of(role_names)); }
+  static void read(JsonValue in, Source& source) {
+    source = static_cast<Source>(in.one_of(source_names));
+  }
+
+  static void read(JsonValue in, Shape& shape) {
+    const std::vector<std::int64_t> sizes = integers(in);
+    try {
+      shape = Shape(sizes);
+    } catch (const ArgumentError&) {
+      in.refuse("has a negative size, or too many axes or elements");
+    }
+  }
+
+  static void read(JsonValue in, std::array<std::uint32_t, 3>& launch_size) {
+    const auto sizes = in.list([](JsonValue size) { return size.integer<std::uint32_t>(); });
+    if (sizes.size() != 3) in.refuse(text("has ", counted(sizes.size(), "size"), ", not 3"));
+    std::ranges::copy(sizes, launch_size.begin());
+  }
+
+  static Dim dim_in(JsonValue in) {
+    const JsonValue name = in["name"];
+    const auto opt = in["opt"].integer<std::int64_t>();
+    try {
+      if (const std::optional<JsonValue> listed = in.find("sizes")) {
+        std::vector<std::int64_t> sizes = integers(*listed);
+        sizes.insert(sizes.begin(), opt);
+        return Dim::of(name.string(), std::move(sizes));
+      }
+      const std::optional<JsonValue> step = in.find("step");
+      const auto min = in["min"].integer<std::int64_t>();
+      return Dim(name.string(), min, opt, in["max"].integer<std::int64_t>())
+          .step(step ? step->integer<std::int64_t>() : 1);
+    } catch (const ArgumentError& error) {
+      in.refuse(text("is refused, as ", error.what()));
+    }
+  }
+  static void read(JsonValue in, std::vector<Dim>& dims) { dims = in.list(dim_in); }
+
+  void read(JsonValue in, Axis& axis) const {
+    const std::vector<Dim>& dims = package_.only_function().signature.dims;
+    if (!in.is_object()) {
+      axis.min = axis.max = in.integer<std::int64_t>();
+    } else if (const std::optional<JsonValue> dim = in.find("dim")) {
+      const auto i = dim->integer<std::size_t>();
+      if (i >= dims.size()) dim->refuse(text("is ", i, " of ", counted(dims.size(), "dim")));
+      axis = {dims[i].min(), dims[i].max(), i};
+    } else {
+      axis = {in["min"].integer<std::int64_t>(), in["max"].integer<std::int64_t>()};
+    }
+  }
+
+  void read(JsonValue in, Record auto& record) const {
+    if (!in.is_object()) in.expected("an object");
+    const Decoder fields = inner(in);
+    list_fields(record, fields);
+  }
+  template <class T>
+  void read(JsonValue in, std::optional<T>& value) const {
+    read(in, value.emplace());
+  }
+  template <class T>
+  void read(JsonValue in, std::vector<T>& items) const {
+    const std::vector<JsonValue> all = in.items();
+    items.reserve(all.size());
+    for (const JsonValue& item : all) read(item, items.emplace_back());
+  }
+
+  JsonValue in_;
+  Document& document_;
+  const Package& package_;
+};
+
+/// Leaves empty all that blobs hold: the modules' images, and the sample's contents.
+inline Package decode_package(Document& document, JsonValue target) {
+  Package package;
+  package.metadata = document.root()["metadata"].strings_by_key();
+  SavedFunction& function = package.functions.emplace_back();
+  Decoder(document.root(), document, package).required("signature", function.signature);
+  const Decoder fields(target, document, package);
+  list_fields(package, fields);
+  return package;
 }
 
 }  // namespace reprise::detail::file_format

@@ -137,17 +137,6 @@ class JsonObject {
   JsonObject& integer(std::string_view key, Integer value) {
     return json(key, json_integer(value));
   }
-  /// Leaves the key out if it has the value that readers assume.
-  template <std::integral Integer>
-  JsonObject& integer_unless(int usual, std::string_view key, Integer value) {
-    return std::cmp_equal(value, usual) ? *this : integer(key, value);
-  }
-  /// Leaves the key out if there are no items.
-  template <class Items, class Print>
-  JsonObject& array_if_any(std::string_view key, const Items& items, Print print) {
-    return items.empty() ? *this : json(key, json_array(items, print));
-  }
-
   [[nodiscard]] std::string str() const { return enclose('{', members_, '}'); }
 
  private:

@@ -52,6 +52,14 @@ class JsonValue {
     throw FormatError(text(path.empty() ? "the document" : path.substr(1), ' ', problem));
   }
 
+  [[noreturn]] void expected(const std::string& what) const {
+    std::string found = text("an ", value_->type_name());
+    if (value_->is_primitive()) {
+      found = value_->is_string() ? excerpt(value_->get_ref<const std::string&>()) : value_->dump();
+    }
+    refuse(text("is ", found, ", not ", what));
+  }
+
   [[nodiscard]] bool is_object() const { return value_->is_object(); }
 
   [[nodiscard]] std::optional<JsonValue> find(const char* key) const {
@@ -84,21 +92,9 @@ class JsonValue {
     return result;
   }
 
-  /// The list under `key`, which may be left out if it is empty.
-  template <class Decode>
-  [[nodiscard]] auto list_if_any(const char* key, Decode decode) const {
-    const std::optional<JsonValue> found = find(key);
-    return found ? found->list(decode) : decltype(list(decode)){};
-  }
-
   [[nodiscard]] const std::string& string() const {
     if (!value_->is_string()) expected("a string");
     return value_->get_ref<const std::string&>();
-  }
-
-  [[nodiscard]] std::string string_if_any(const char* key) const {
-    const std::optional<JsonValue> found = find(key);
-    return found ? found->string() : std::string();
   }
 
   [[nodiscard]] std::map<std::string, std::string> strings_by_key() const {
@@ -119,11 +115,9 @@ class JsonValue {
     return static_cast<std::size_t>(found - names.begin());
   }
 
-  /// False if `key` is left out.
-  [[nodiscard]] bool flag(const char* key) const {
-    const std::optional<JsonValue> found = find(key);
-    if (found && !found->value_->is_boolean()) found->expected("true or false");
-    return found && found->value_->get<bool>();
+  [[nodiscard]] bool boolean() const {
+    if (!value_->is_boolean()) expected("true or false");
+    return value_->get<bool>();
   }
 
   template <std::integral Integer>
@@ -157,13 +151,6 @@ class JsonValue {
     field = (*this)[key].template integer<Integer>();
   }
 
-  /// Sets `field` to `usual` if `key` is left out.
-  template <std::integral Integer>
-  void read_or(int usual, const char* key, Integer& field) const {
-    const std::optional<JsonValue> found = find(key);
-    field = found ? found->integer<Integer>() : static_cast<Integer>(usual);
-  }
-
   [[nodiscard]] double real() const {
     const char* const end = string().data() + string().size();
     double result = 0;
@@ -186,14 +173,6 @@ class JsonValue {
     JsonValue result = *this;
     result.value_ = &value;
     return result;
-  }
-
-  [[noreturn]] void expected(const std::string& what) const {
-    std::string found = text("an ", value_->type_name());
-    if (value_->is_primitive()) {
-      found = value_->is_string() ? excerpt(value_->get_ref<const std::string&>()) : value_->dump();
-    }
-    refuse(text("is ", found, ", not ", what));
   }
 
   /// Searching on failure spares every success from keeping a path.

@@ -10,8 +10,7 @@
 #include <reprise/detail/format/document.hpp>
 #include <reprise/detail/format/schema.hpp>
 #include <reprise/detail/format/weights_file.hpp>
-#include <reprise/detail/program/code.hpp>
-#include <reprise/detail/program/program.hpp>
+#include <reprise/detail/program/package.hpp>
 #include <reprise/detail/program/validate.hpp>
 #include <reprise/error.hpp>
 
@@ -19,6 +18,7 @@
 #include <cstdint>
 #include <cstring>
 #include <filesystem>
+#include <iterator>
 #include <memory>
 #include <optional>
 #include <span>
@@ -30,8 +30,7 @@ namespace reprise::detail {
 
 /// An executable's file. Constructors check all but the contents of buffers, which `read` checks as
 /// it decodes them. They throw `FormatError` for contents that are damaged or something else, and
-/// `Error` for a path that cannot be read. The program and the code are copies, and may outlive the
-/// reader.
+/// `Error` for a path that cannot be read. The package is a copy, and may outlive the reader.
 class FileReader {
  public:
   explicit FileReader(const std::filesystem::path& path) : name_(text('\'', path.string(), '\'')) {
@@ -57,15 +56,14 @@ class FileReader {
     }
   }
 
-  [[nodiscard]] const Program& program() const noexcept { return program_; }
-  [[nodiscard]] const Code& code() const noexcept { return code_; }
+  [[nodiscard]] const Package& package() const noexcept { return package_; }
 
   /// Empty unless the weights are in a file of their own.
   [[nodiscard]] std::filesystem::path weights_path() const {
     return weights_ ? weights_->path() : std::filesystem::path();
   }
 
-  /// The chunks of `program().buffers[buffer]`.
+  /// The chunks of `package().buffers[buffer]`.
   [[nodiscard]] const std::vector<file_format::Chunk>& chunks(std::size_t buffer) const {
     return buffers_.at(buffer).chunks;
   }
@@ -130,8 +128,7 @@ class FileReader {
     if (targets.empty()) root["targets"].refuse("is empty");
     const file_format::JsonValue target = targets.front();
 
-    code_ = file_format::decode_code(target);
-    program_ = file_format::decode_program(document, target, code_);
+    package_ = file_format::decode_package(document, target);
     weights_record_.reset();
     if (document.has_weights_file()) {
       weights_record_ = file_format::decode_weights_record(root["weights"]);
@@ -139,22 +136,22 @@ class FileReader {
     const std::vector<file_format::Blob> all =
         file_format::list_blobs(document, weights_record_ ? weights_record_->bytes : 0);
     const std::vector<file_format::Blob> used = file_format::blobs_of(target, all);
-    if (file_format::checksum(program_, code_, used) !=
-        target["crc32c"].hexadecimal<std::uint32_t>()) {
+    if (file_format::checksum(package_, used) != target["crc32c"].hexadecimal<std::uint32_t>()) {
       target.refuse("does not match its checksum, so a value was changed after saving");
     }
 
     auto next = used.begin();
     const auto take = [&] { return file_format::decode_blob(*next++); };
-    for (Module& each : code_.modules) {
+    for (Module& each : package_.code.modules) {
       each.image = std::make_shared<const Bytes>(take());
       check_cubin(*each.image);
     }
-    buffers_.assign(next, next + std::ssize(program_.buffers));
+    buffers_.assign(next, next + std::ssize(package_.buffers));
     next += std::ssize(buffers_);
-    file_format::for_each_sample_blob(program_, [&](Bytes& contents) { contents = take(); });
+    file_format::for_each_sample_blob(package_.only_function(),
+                                      [&](Bytes& contents) { contents = take(); });
 
-    validate(program_, code_);
+    validate(package_);
     check_buffer_sizes();
     check_unused(all, used);
   }
@@ -176,8 +173,8 @@ class FileReader {
 
   void check_buffer_sizes() const {
     for (std::size_t i = 0; i < buffers_.size(); ++i) {
-      if (buffers_[i].bytes == program_.buffers[i].bytes()) continue;
-      throw FormatError(text("buffer ", i, " has ", counted(program_.buffers[i].bytes(), "byte"),
+      if (buffers_[i].bytes == package_.buffers[i].bytes()) continue;
+      throw FormatError(text("buffer ", i, " has ", counted(package_.buffers[i].bytes(), "byte"),
                              ", and its blob has ", buffers_[i].bytes));
     }
   }
@@ -186,8 +183,7 @@ class FileReader {
   MappedFile file_;
   std::optional<file_format::WeightsRecord> weights_record_;
   std::optional<file_format::WeightsFile> weights_;
-  Program program_;
-  Code code_;
+  Package package_;
   std::vector<file_format::Blob> buffers_;
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Writes a program's weights as a safetensors file. weights_file.hpp is the way back.
+// Writes a package's weights as a safetensors file. weights_file.hpp is the way back.
 
 #include <reprise/detail/base/atomic_file.hpp>
 #include <reprise/detail/base/bytes.hpp>
@@ -8,11 +8,10 @@
 #include <reprise/detail/base/text.hpp>
 #include <reprise/detail/format/json_text.hpp>
 #include <reprise/detail/format/schema.hpp>
-#include <reprise/detail/program/program.hpp>
+#include <reprise/detail/program/package.hpp>
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <map>

@@ -3,7 +3,7 @@
 // What the writer and the reader agree on. docs/format.md describes the format; files are kept for
 // good, so none of these values may change.
 
-#include <reprise/detail/program/program.hpp>
+#include <reprise/detail/program/package.hpp>
 
 #include <array>
 #include <cstddef>
@@ -27,13 +27,11 @@ inline constexpr std::size_t max_chunk_bytes = std::size_t{3} << 20;
 inline constexpr std::string_view weights_feature = "safetensors";
 inline constexpr std::string_view weights_extension = ".safetensors";
 
-// In the order of `Node::op`, `Source` and `Role`. Host nodes have no name: files hold none.
-inline constexpr std::array<std::string_view, 4> op_names{"empty", "kernel", "copy", "fill"};
+// In the order of `Source` and `Role`.
 inline constexpr std::array<std::string_view, 7> source_names{
     "input", "scalar_high", "output", "scratch", "buffer", "seed", "draw"};
 inline constexpr std::array<std::string_view, 3> role_names{"weight", "state", "scratch"};
 
-inline std::string_view name_in_file(const Node& node) { return op_names.at(node.op.index()); }
 inline std::string_view name_in_file(Source source) {
   return source_names.at(static_cast<std::size_t>(source));
 }
@@ -42,17 +40,16 @@ inline std::string_view name_in_file(Role role) {
 }
 
 constexpr bool has_index(Source source) {
-  return source != Source::scratch && source != Source::seed && source != Source::draw;
+  return source != Source::arena && source != Source::seed && source != Source::draw;
 }
 
-/// Calls `visit` with each part of the program's sample that is a blob, in the file's order.
-template <class MaybeConstProgram, class Visit>
-void for_each_sample_blob(MaybeConstProgram& program, Visit visit) {
-  if (!program.sample) return;
-  auto& sample = *program.sample;
-  for (auto& input : sample.inputs) visit(input);
-  if (!sample.tolerance || !sample.outcomes) return;
-  for (auto& outcome : *sample.outcomes) visit(outcome.contents);
+/// Calls `visit` with each part of a function's sample that is a blob, in the file's order.
+template <class MaybeConstFunction, class Visit>
+void for_each_sample_blob(MaybeConstFunction& function, Visit visit) {
+  if (!function.sample) return;
+  for (auto& input : function.sample->inputs) visit(input);
+  if (!function.sample->tolerance) return;
+  for (auto& outcome : function.outcomes) visit(outcome.contents);
 }
 
 /// A piece of a blob that can be decoded and checked by itself.

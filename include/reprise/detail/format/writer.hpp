@@ -10,8 +10,8 @@
 #include <reprise/detail/format/lift.hpp>
 #include <reprise/detail/format/safetensors.hpp>
 #include <reprise/detail/format/schema.hpp>
-#include <reprise/detail/program/code.hpp>
-#include <reprise/detail/program/program.hpp>
+#include <reprise/detail/program/node_traits.hpp>
+#include <reprise/detail/program/package.hpp>
 #include <reprise/detail/program/validate.hpp>
 #include <reprise/error.hpp>
 
@@ -26,12 +26,11 @@
 #include <span>
 #include <string>
 #include <utility>
-#include <variant>
 #include <vector>
 
 namespace reprise::detail {
 
-/// Fills `out`, which is never empty, with the bytes of `Program::buffers[buffer]` from `offset`.
+/// Fills `out`, which is never empty, with the bytes of `Package::buffers[buffer]` from `offset`.
 using ReadBuffer =
     std::function<void(std::size_t buffer, std::uint64_t offset, std::span<std::byte> out)>;
 
@@ -43,9 +42,9 @@ namespace file_format {
 
 /// Loading pins a chunk's worth of memory for each thread, and pays a little for each chunk. So
 /// chunks grow with the file, from 192 KiB to 1.5 MiB.
-inline std::size_t chunk_bytes_for(const Program& program) {
+inline std::size_t chunk_bytes_for(const Package& package) {
   std::uint64_t total = 0;
-  for (const Buffer& buffer : program.buffers) {
+  for (const Buffer& buffer : package.buffers) {
     if (buffer.role != Role::scratch) total += buffer.bytes();
   }
   return zero_block_bytes * std::clamp<std::uint64_t>(std::bit_floor(total >> 25), 4, 32);
@@ -53,16 +52,13 @@ inline std::size_t chunk_bytes_for(const Program& program) {
 
 /// Refuses whatever a reader would, so that a file that loads is never replaced by one that does
 /// not.
-inline void check_savable(const Program& program, const Code& code) {
-  for (const Variant& variant : program.variants) {
-    const std::vector<Node>& nodes = variant.first.graph.nodes;
-    for (std::size_t i = 0; i < nodes.size(); ++i) {
-      if (!std::holds_alternative<HostOp>(nodes[i].op)) continue;
-      throw CaptureError(text("node ", i, " is a host callback, which no file can hold"));
-    }
+inline void check_savable(const Package& package) {
+  for (const Variant& variant : package.only_function().variants) {
+    if (const auto node = first_host_node(variant.first.graph))
+      throw CaptureError(text("node ", *node, " is a host callback, which no file can hold"));
   }
-  validate(program, code);
-  for (const Module& module : code.modules) check_cubin(*module.image);
+  validate(package);
+  for (const Module& module : package.code.modules) check_cubin(*module.image);
 }
 
 /// Runs a step, and adds the path to what it refuses.
@@ -83,25 +79,25 @@ auto naming_path(const std::filesystem::path& path, Step step) {
 }
 
 /// Writes the document. The buffers in `weights` are in the weights file already.
-inline void write_document(AtomicFile& file, const std::string& head, const Program& program,
-                           const Code& code, const ReadBuffer& read_buffer,
+inline void write_document(AtomicFile& file, const std::string& head, const Package& package,
+                           const ReadBuffer& read_buffer,
                            const std::map<std::size_t, Blob>& weights) {
   const Extent extent = scan(head + '}', Ends::searched).extent;  // as a reader will
   file.append(head);
-  BlobWriter blobs(file, extent, chunk_bytes_for(program));
-  for (const Module& module : code.modules) blobs.add(*module.image);
-  for (std::size_t i = 0; i < program.buffers.size(); ++i) {
+  BlobWriter blobs(file, extent, chunk_bytes_for(package));
+  for (const Module& module : package.code.modules) blobs.add(*module.image);
+  for (std::size_t i = 0; i < package.buffers.size(); ++i) {
     if (const auto weight = weights.find(i); weight != weights.end()) {
       blobs.add_weight(weight->second);
       continue;
     }
-    blobs.add_buffer(program.buffers[i].bytes(),
+    blobs.add_buffer(package.buffers[i].bytes(),
                      [&](std::uint64_t at, std::span<std::byte> out) { read_buffer(i, at, out); });
   }
-  for_each_sample_blob(program, [&](const Bytes& bytes) { blobs.add(bytes); });
+  for_each_sample_blob(package.only_function(), [&](const Bytes& bytes) { blobs.add(bytes); });
 
   // The checksum covers those of the blobs, so it is known only now.
-  const std::uint32_t crc = checksum(program, code, std::move(blobs).finish());
+  const std::uint32_t crc = checksum(package, std::move(blobs).finish());
   file.overwrite(head.rfind(hex(0, 8)), hex(crc, 8));
 }
 
@@ -109,26 +105,26 @@ inline void write_document(AtomicFile& file, const std::string& head, const Prog
 
 /// Writes an executable's file, and makes missing folders. Whatever goes wrong, an earlier file at
 /// `path` stays whole, and so do its weights. Throws `CaptureError` for a host node,
-/// `ArgumentError` for text that is not UTF-8, `FormatError` for a program that is invalid or past
+/// `ArgumentError` for text that is not UTF-8, `FormatError` for a package that is invalid or past
 /// a limit, `Error` if the system refuses, and whatever `read_buffer` throws.
-inline void write_file(const std::filesystem::path& path, const Program& program, const Code& code,
+inline void write_file(const std::filesystem::path& path, const Package& package,
                        const ReadBuffer& read_buffer, const WriteOptions& options = {}) {
   using namespace file_format;
-  naming_path(path, [&] { check_savable(program, code); });
+  naming_path(path, [&] { check_savable(package); });
 
   std::optional<AtomicFile> weights_file;
   WrittenWeights weights;
-  const std::vector<std::size_t> order = weights_in_order(program.buffers);
+  const std::vector<std::size_t> order = weights_in_order(package.buffers);
   if (options.safetensors && !order.empty()) {
     const auto header =
-        naming_path(path, [&] { return safetensors_header(program.buffers, order); });
-    weights = write_safetensors(weights_file.emplace(path), header, program.buffers, order,
-                                chunk_bytes_for(program), read_buffer);
+        naming_path(path, [&] { return safetensors_header(package.buffers, order); });
+    weights = write_safetensors(weights_file.emplace(path), header, package.buffers, order,
+                                chunk_bytes_for(package), read_buffer);
   }
   const auto record = weights_file ? std::optional(weights.record) : std::nullopt;
-  const std::string head = naming_path(path, [&] { return encode_head(program, code, record); });
+  const std::string head = naming_path(path, [&] { return encode_head(package, record); });
   AtomicFile file(path);
-  naming_path(path, [&] { write_document(file, head, program, code, read_buffer, weights.blobs); });
+  naming_path(path, [&] { write_document(file, head, package, read_buffer, weights.blobs); });
   // Other weights have another name, so the earlier document is whole until it is replaced.
   if (weights_file) weights_file->commit_as(weights.record.file);
   file.commit();

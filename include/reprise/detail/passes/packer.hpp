@@ -1,6 +1,6 @@
 #pragma once
 
-#include <reprise/detail/program/program.hpp>
+#include <reprise/detail/program/function.hpp>
 #include <reprise/detail/program/series.hpp>
 #include <reprise/detail/program/variants.hpp>
 
@@ -26,7 +26,7 @@ class Packer {
     const std::size_t index = variant_for(plan);
     Open& variant = variants_[index];
     std::uint64_t field = 0;
-    for_each_field(plan, [&](const auto& number) {
+    for_each_number(plan, [&](const auto& number) {
       const auto value = static_cast<std::int64_t>(number);
       if (variant.count == 0) variant.fields.push_back({value, false});
       Field& known = variant.fields[field];
@@ -39,23 +39,23 @@ class Packer {
     });
     variant_of_.push(static_cast<std::int64_t>(index));
     place_of_.push(static_cast<std::int64_t>(variant.count++));
-    scratch_bytes_ = std::max(scratch_bytes_, plan.scratch_bytes);
+    arena_bytes_ = std::max(arena_bytes_, plan.arena_bytes);
     variant.ends.last = shapes_++;
   }
 
-  /// Moves the packed plans into `program`, and returns each variant's ends.
-  std::vector<Ends> finish(Program& program) && {
+  /// Moves the packed plans into `function`, and returns each variant's ends.
+  std::vector<Ends> finish(Function& function) && {
     std::vector<Ends> ends;
     for (Open& open : variants_) {
-      Variant& variant = program.variants.emplace_back(Variant{std::move(open.first)});
+      Variant& variant = function.variants.emplace_back(Variant{std::move(open.first)});
       for (auto& [field, builder] : open.series) {
         variant.varying.push_back({field, std::move(builder).finish()});
       }
       ends.push_back(open.ends);
     }
-    program.variant_of = std::move(variant_of_).finish();
-    program.place_of = std::move(place_of_).finish();
-    program.scratch_bytes = scratch_bytes_;
+    function.variant_of = std::move(variant_of_).finish();
+    function.place_of = std::move(place_of_).finish();
+    function.arena_bytes = arena_bytes_;
     return ends;
   }
 
@@ -84,7 +84,7 @@ class Packer {
   SeriesBuilder variant_of_;
   SeriesBuilder place_of_;
   std::uint64_t shapes_ = 0;
-  std::uint64_t scratch_bytes_ = 0;
+  std::uint64_t arena_bytes_ = 0;
 };
 
 }  // namespace reprise::detail

@@ -1,10 +1,13 @@
 #pragma once
 
 #include <reprise/detail/program/graph.hpp>
-#include <reprise/detail/program/program.hpp>
+#include <reprise/detail/program/node_traits.hpp>
+#include <reprise/detail/program/plan.hpp>
 
+#include <algorithm>
+#include <array>
 #include <cstddef>
-#include <variant>
+#include <cstdint>
 
 namespace reprise::detail {
 
@@ -14,11 +17,15 @@ namespace reprise::detail {
   for (Relocation& relocation : plan.relocations) {
     const bool high = relocation.source == Source::scalar_high;
     if (relocation.index != input || !(high || relocation.source == Source::input)) continue;
+    if (relocation.offset != fill_value_offset || relocation.addend != 0) return false;
     Node& node = plan.graph.nodes[relocation.node];
-    const auto* fill = std::get_if<FillOp>(&node.op);
-    if (fill == nullptr || *fill != FillOp{fill->element_bytes, 1}) return false;
-    if (relocation.offset != 8 || relocation.addend != 0) return false;
-    node.op = CopyOp{fill->element_bytes};
+    const auto fills_one = [&](std::uint32_t bytes) {
+      return node.op == decltype(node.op){FillOp{bytes, 1}};
+    };
+    constexpr std::array<std::uint32_t, 3> sizes{1, 2, 4};
+    const auto* const bytes = std::ranges::find_if(sizes, fills_one);
+    if (bytes == sizes.end()) return false;
+    node.op = CopyOp{*bytes};
     relocation.source = Source::input;
     relocation.addend = high ? 4 : 0;
   }

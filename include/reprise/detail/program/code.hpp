@@ -16,6 +16,7 @@ namespace reprise::detail {
 /// A cubin.
 struct Module {
   std::shared_ptr<const Bytes> image;
+  bool operator==(const Module& other) const { return *image == *other.image; }
 };
 
 /// A kernel is its module and its name: two modules may use one name for
@@ -32,6 +33,7 @@ struct Kernel {
 struct Code {
   std::vector<Module> modules;
   std::vector<Kernel> kernels;
+  bool operator==(const Code&) const = default;
 };
 
 /// A `__device__` or `__constant__` variable, where it lies in this process.

@@ -11,6 +11,7 @@
 #include <memory>
 #include <string>
 #include <type_traits>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -75,6 +76,31 @@ struct Node {
   Bytes params{};
   bool operator==(const Node&) const = default;
 };
+
+template <class... Cases>
+struct Overloaded : Cases... {
+  using Cases::operator()...;
+};
+
+/// Calls the one of `cases` that takes the node's kind of operation. Every kind needs a case of its
+/// own, so a new kind does not compile until each visitor says what to do with it.
+template <class MaybeConstNode, class... Cases>
+decltype(auto) visit_op(MaybeConstNode& node, Cases... cases) {
+  static_assert(sizeof...(Cases) == std::variant_size_v<decltype(Node::op)>,
+                "reprise: give each kind of node one case");
+  return std::visit(Overloaded<Cases...>{std::move(cases)...}, node.op);
+}
+
+/// The kernel that a node runs, or null.
+template <class MaybeConstNode>
+auto* kernel_op(MaybeConstNode& node) {
+  using Op = std::conditional_t<std::is_const_v<MaybeConstNode>, const KernelOp, KernelOp>;
+  const auto none = static_cast<Op*>(nullptr);
+  return visit_op(
+      node, [&](const EmptyOp&) { return none; }, [](Op& op) { return &op; },
+      [&](const CopyOp&) { return none; }, [&](const FillOp&) { return none; },
+      [&](const HostOp&) { return none; });
+}
 
 /// The parameters of a copy, fill or host node.
 inline Bytes two_words(std::uint64_t first, std::uint64_t second) {

@@ -3,7 +3,7 @@
 // Checks the invariants that the rest of the library indexes by without looking.
 
 #include <reprise/detail/program/code.hpp>
-#include <reprise/detail/program/program.hpp>
+#include <reprise/detail/program/package.hpp>
 #include <reprise/detail/program/require.hpp>
 #include <reprise/detail/program/shapes.hpp>
 #include <reprise/detail/program/validate_memory.hpp>
@@ -13,7 +13,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <variant>
 #include <vector>
 
 namespace reprise::detail {
@@ -41,43 +40,56 @@ inline void check_code(const Code& code, bool cpu) {
 
 }  // namespace validation
 
-/// Throws `FormatError` unless `plan` can be instantiated as shape number `shape` of `program`.
-/// An addend is never refused: kernels form pointers before and past their buffers.
-inline void validate(const Program& program, const Plan& plan, std::uint64_t shape) {
+/// Throws `FormatError` unless `plan` can be instantiated as shape number `shape` of a function
+/// that has this many buffers. An addend is never refused: kernels form pointers before and past
+/// their buffers.
+inline void validate(const Function& function, std::size_t buffers, const Plan& plan,
+                     std::uint64_t shape) {
   using validation::require;
-  const std::uint64_t shapes = shape_count(program.signature);
+  const std::uint64_t shapes = shape_count(function.signature);
   require(shape < shapes, "there is no shape ", shape, " among ", shapes);
-  require(plan.scratch_bytes <= program.scratch_bytes, "shape ", shape, " needs ",
-          plan.scratch_bytes, " bytes of scratch, and the program has ", program.scratch_bytes);
-  validation::check_outputs(program.signature, plan, shape);
+  require(plan.arena_bytes <= function.arena_bytes, "shape ", shape, " needs ", plan.arena_bytes,
+          " bytes of scratch, and the program has ", function.arena_bytes);
+  validation::check_outputs(function.signature, plan, shape);
   validation::check_graph(plan.graph);
-  validation::check_relocations(program, plan);
+  validation::check_relocations(function.signature, buffers, plan);
 }
 
-/// Throws `FormatError` unless every shape of `program` can be unpacked, and every index in it
-/// leads somewhere. Of each variant's plans it checks the first, as there may be millions.
-inline void validate(const Program& program, const Code& code) {
+/// The plan of shape number `shape`. Loading checks only each variant's first, so this checks it.
+inline Plan checked_plan(const Function& function, std::size_t buffers, std::uint64_t shape) {
+  Plan plan = unpack(function, shape);
+  validate(function, buffers, plan, shape);
+  return plan;
+}
+
+/// Throws `FormatError` unless every shape of each function can be unpacked, and every index leads
+/// somewhere. Of each variant's plans it checks the first, as there may be millions.
+inline void validate(const Package& package) {
   using validation::require;
-  require(validation::is_name(program.target), "the target has no name");
-  validation::check_signature(program.signature);
-  validation::check_code(code, program.target == "cpu");
-  validation::check_buffers(program.buffers, code);
-  require(program.scratch_bytes <= std::uint64_t{Shape::max_count},
-          "the scratch has more than 2^56 bytes");
-  const std::vector<validation::Members> members = validation::check_numbering(program);
-  for (std::size_t i = 0; i < members.size(); ++i) {
-    const Variant& variant = program.variants[i];
-    require(members[i].count != 0, "variant ", i, " has no shapes");
-    validate(program, variant.first, members[i].first);
-    validation::check_varying(program.signature, variant, members[i].count);
-    for (const Node& node : variant.first.graph.nodes) {
-      if (const auto* op = std::get_if<KernelOp>(&node.op)) {
-        require(op->kernel < code.kernels.size(), "a node runs kernel ", op->kernel, " of ",
-                code.kernels.size());
+  const Code& code = package.code;
+  require(validation::is_name(package.target), "the target has no name");
+  validation::check_code(code, package.target == "cpu");
+  validation::check_buffers(package.buffers, code);
+
+  for (const SavedFunction& function : package.functions) {
+    validation::check_signature(function.signature);
+    require(function.arena_bytes <= std::uint64_t{Shape::max_count},
+            "the scratch has more than 2^56 bytes");
+    const std::vector<validation::Members> members = validation::check_numbering(function);
+    for (std::size_t i = 0; i < members.size(); ++i) {
+      const Variant& variant = function.variants[i];
+      require(members[i].count != 0, "variant ", i, " has no shapes");
+      validate(function, package.buffers.size(), variant.first, members[i].first);
+      validation::check_varying(function.signature, variant, members[i].count);
+      for (const Node& node : variant.first.graph.nodes) {
+        if (const KernelOp* op = kernel_op(node)) {
+          require(op->kernel < code.kernels.size(), "a node runs kernel ", op->kernel, " of ",
+                  code.kernels.size());
+        }
       }
     }
+    if (function.sample) validation::check_sample(function, package.buffers);
   }
-  if (program.sample) validation::check_sample(program, *program.sample);
 }
 
 }  // namespace reprise::detail

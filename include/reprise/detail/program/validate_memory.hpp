@@ -2,10 +2,10 @@
 
 // Checks buffers, and what a sample says it left in them.
 
-#include <reprise/detail/program/buffers.hpp>
+#include <reprise/detail/program/buffer.hpp>
 #include <reprise/detail/program/code.hpp>
 #include <reprise/detail/program/limits.hpp>
-#include <reprise/detail/program/program.hpp>
+#include <reprise/detail/program/package.hpp>
 #include <reprise/detail/program/require.hpp>
 #include <reprise/detail/program/shapes.hpp>
 #include <reprise/detail/program/variants.hpp>
@@ -65,13 +65,13 @@ inline void check_buffers(const std::vector<Buffer>& buffers, const Code& code) 
 }
 
 /// The size of each tensor that has an outcome when `plan` runs as shape number `shape`.
-inline std::vector<std::uint64_t> outcome_sizes(const Program& program, const Plan& plan,
-                                                std::uint64_t shape) {
+inline std::vector<std::uint64_t> outcome_sizes(const Signature& signature,
+                                                const std::vector<Buffer>& buffers,
+                                                const Plan& plan, std::uint64_t shape) {
   std::vector<std::uint64_t> bytes;
   const auto add = [&](const Shape& extents, DType dtype) {
     bytes.push_back(static_cast<std::uint64_t>(extents.count()) * size_of(dtype));
   };
-  const Signature& signature = program.signature;
   for (std::size_t i = 0; i < plan.outputs.size(); ++i) {
     add(plan.outputs[i], signature.outputs[i].dtype);
   }
@@ -79,28 +79,29 @@ inline std::vector<std::uint64_t> outcome_sizes(const Program& program, const Pl
   for (const Parameter& input : signature.inputs) {
     if (input.in_place) add(input_shape(input, sizes), input.dtype);
   }
-  for (const Buffer& buffer : program.buffers) {
+  for (const Buffer& buffer : buffers) {
     if (has_outcome(buffer)) add(buffer.shape, buffer.dtype);
   }
   return bytes;
 }
 
-/// The rest of `program` is valid.
-inline void check_sample(const Program& program, const Sample& sample) {
-  const std::uint64_t shapes = shape_count(program.signature);
+/// The function has a sample, and the rest of it is valid.
+inline void check_sample(const SavedFunction& function, const std::vector<Buffer>& buffers) {
+  const Sample& sample = *function.sample;
+  const std::uint64_t shapes = shape_count(function.signature);
   require(sample.shape < shapes, "the sample has shape ", sample.shape, " of ", shapes);
-  require(sample.inputs.size() == program.signature.inputs.size(), "the sample has ",
-          sample.inputs.size(), " inputs, and the signature has ", program.signature.inputs.size());
+  require(sample.inputs.size() == function.signature.inputs.size(), "the sample has ",
+          sample.inputs.size(), " inputs, and the signature has ",
+          function.signature.inputs.size());
   const double tolerance = sample.tolerance.value_or(0);
   require(std::isfinite(tolerance) && tolerance >= 0, "the sample has a tolerance of ", tolerance);
-  if (!sample.outcomes) throw FormatError("the sample has no outcomes");
 
   const std::vector<std::uint64_t> sizes =
-      outcome_sizes(program, unpack(program, sample.shape), sample.shape);
-  require(sample.outcomes->size() == sizes.size(), "the sample has ", sample.outcomes->size(),
+      outcome_sizes(function.signature, buffers, unpack(function, sample.shape), sample.shape);
+  require(function.outcomes.size() == sizes.size(), "the sample has ", function.outcomes.size(),
           " outcomes, not ", sizes.size());
   for (std::size_t i = 0; i < sizes.size(); ++i) {
-    const std::size_t kept = (*sample.outcomes)[i].contents.size();
+    const std::size_t kept = function.outcomes[i].contents.size();
     if (kept == 0) continue;
     require(sample.tolerance.has_value(), "outcome ", i, " has contents, but no tolerance");
     require(kept == sizes[i], "outcome ", i, " has ", kept, " bytes, not ", sizes[i]);

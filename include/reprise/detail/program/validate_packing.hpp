@@ -2,8 +2,8 @@
 
 // Checks the series from which plans are unpacked.
 
+#include <reprise/detail/program/function.hpp>
 #include <reprise/detail/program/limits.hpp>
-#include <reprise/detail/program/program.hpp>
 #include <reprise/detail/program/require.hpp>
 #include <reprise/detail/program/series.hpp>
 #include <reprise/detail/program/shapes.hpp>
@@ -12,6 +12,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
 #include <limits>
 #include <utility>
 #include <vector>
@@ -55,15 +56,15 @@ struct Members {
 };
 
 /// Checks that the places of each variant's shapes count up from 0.
-inline std::vector<Members> check_numbering(const Program& program) {
-  const std::uint64_t shapes = shape_count(program.signature);
-  const Series& variant_of = program.variant_of;
-  const Series& place_of = program.place_of;
-  require(!program.variants.empty(), "there are no variants");
-  check_series(variant_of, shapes, {0, std::ssize(program.variants) - 1}, "variants");
+inline std::vector<Members> check_numbering(const Function& function) {
+  const std::uint64_t shapes = shape_count(function.signature);
+  const Series& variant_of = function.variant_of;
+  const Series& place_of = function.place_of;
+  require(!function.variants.empty(), "there are no variants");
+  check_series(variant_of, shapes, {0, std::ssize(function.variants) - 1}, "variants");
   check_series(place_of, shapes, {}, "places");
 
-  std::vector<Members> members(program.variants.size());
+  std::vector<Members> members(function.variants.size());
   std::size_t variant_run = 0;
   std::size_t place_run = 0;
   for (std::uint64_t shape = 0, stretches = 0; shape < shapes; ++stretches) {
@@ -98,10 +99,10 @@ inline void check_varying(const Signature& signature, const Variant& variant,
   if (variant.varying.empty()) return;
   std::vector<Bounds> fields;
   Plan plan = variant.first;
-  for_each_field(plan, [&](const auto& number) {
+  for_each_number(plan, [&](const auto& number) {
     fields.push_back(sizeof number == 4 ? Bounds{0, 0xffffffff} : Bounds{});
   });
-  std::size_t next = 2;  // the sizes of the outputs follow `scratch_bytes` and `draws`
+  std::size_t next = 2;  // the sizes of the outputs follow `arena_bytes` and `draws`
   for (const Parameter& output : signature.outputs) {
     for (const Axis& axis : output.shape) fields[next++] = {axis.min, axis.max};
   }

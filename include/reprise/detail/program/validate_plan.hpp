@@ -2,8 +2,8 @@
 
 // Checks one shape's graph, relocations and outputs.
 
+#include <reprise/detail/program/function.hpp>
 #include <reprise/detail/program/graph.hpp>
-#include <reprise/detail/program/program.hpp>
 #include <reprise/detail/program/require.hpp>
 #include <reprise/detail/program/shapes.hpp>
 
@@ -11,7 +11,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <utility>
-#include <variant>
 #include <vector>
 
 namespace reprise::detail::validation {
@@ -34,29 +33,35 @@ inline bool is_layout(std::uint64_t width, std::uint64_t height, std::uint64_t p
 }
 
 inline void check_node(const Node& node, std::size_t index) {
-  if (const auto* kernel = std::get_if<KernelOp>(&node.op)) {
-    for (std::size_t axis = 0; axis < 3; ++axis) {
-      require(kernel->grid[axis] != 0 && kernel->block[axis] != 0, "node ", index,
-              " has a launch size of 0");
-    }
-    check_attributes(kernel->attributes);
-    return;
-  }
-  const std::size_t expected = std::holds_alternative<EmptyOp>(node.op) ? 0 : 16;
-  require(node.params.size() == expected, "node ", index, " has ", node.params.size(),
-          " bytes of parameters, not ", expected);
-  if (const auto* c = std::get_if<CopyOp>(&node.op)) {
-    require(is_layout(c->width, c->height, c->depth, c->target_pitch, c->target_rows) &&
-                is_layout(c->width, c->height, c->depth, c->source_pitch, c->source_rows),
-            "node ", index, " copies rows that overlap, or too many, or none");
-  } else if (const auto* f = std::get_if<FillOp>(&node.op)) {
-    require(f->element_bytes == 1 || f->element_bytes == 2 || f->element_bytes == 4, "node ", index,
-            " fills elements of ", f->element_bytes, " bytes, not 1, 2 or 4");
-    std::uint64_t width = 0;
-    require(!__builtin_mul_overflow(f->width, f->element_bytes, &width) &&
-                is_layout(width, f->height, 1, f->pitch, 0),
-            "node ", index, " fills rows that overlap, or too many, or none");
-  }
+  const auto has_params = [&](std::size_t bytes) {
+    require(node.params.size() == bytes, "node ", index, " has ", node.params.size(),
+            " bytes of parameters, not ", bytes);
+  };
+  visit_op(
+      node, [&](const EmptyOp&) { has_params(0); },
+      [&](const KernelOp& kernel) {
+        for (std::size_t axis = 0; axis < 3; ++axis) {
+          require(kernel.grid[axis] != 0 && kernel.block[axis] != 0, "node ", index,
+                  " has a launch size of 0");
+        }
+        check_attributes(kernel.attributes);
+      },
+      [&](const CopyOp& c) {
+        has_params(16);
+        require(is_layout(c.width, c.height, c.depth, c.target_pitch, c.target_rows) &&
+                    is_layout(c.width, c.height, c.depth, c.source_pitch, c.source_rows),
+                "node ", index, " copies rows that overlap, or too many, or none");
+      },
+      [&](const FillOp& f) {
+        has_params(16);
+        require(f.element_bytes == 1 || f.element_bytes == 2 || f.element_bytes == 4, "node ",
+                index, " fills elements of ", f.element_bytes, " bytes, not 1, 2 or 4");
+        std::uint64_t width = 0;
+        require(!__builtin_mul_overflow(f.width, f.element_bytes, &width) &&
+                    is_layout(width, f.height, 1, f.pitch, 0),
+                "node ", index, " fills rows that overlap, or too many, or none");
+      },
+      [&](const HostOp&) { has_params(16); });
 }
 
 inline void check_graph(const Graph& graph) {
@@ -68,18 +73,19 @@ inline void check_graph(const Graph& graph) {
   require(std::is_sorted(graph.edges.begin(), graph.edges.end()), "the edges are out of order");
 }
 
-inline bool has_source(const Program& program, const Relocation& relocation) {
-  const auto& inputs = program.signature.inputs;
+inline bool has_source(const Signature& signature, std::size_t buffers,
+                       const Relocation& relocation) {
+  const auto& inputs = signature.inputs;
   switch (relocation.source) {
     case Source::input:
       return relocation.index < inputs.size();
     case Source::scalar_high:
       return relocation.index < inputs.size() && inputs[relocation.index].scalar;
     case Source::output:
-      return relocation.index < program.signature.outputs.size();
+      return relocation.index < signature.outputs.size();
     case Source::buffer:
-      return relocation.index < program.buffers.size();
-    case Source::scratch:
+      return relocation.index < buffers;
+    case Source::arena:
     case Source::seed:
     case Source::draw:
       return relocation.index == 0;
@@ -87,7 +93,7 @@ inline bool has_source(const Program& program, const Relocation& relocation) {
   return false;
 }
 
-inline void check_relocations(const Program& program, const Plan& plan) {
+inline void check_relocations(const Signature& signature, std::size_t buffers, const Plan& plan) {
   std::pair<std::uint32_t, std::uint64_t> previous_end{0, 0};
   for (const Relocation& relocation : plan.relocations) {
     const auto that = [&](bool holds, const char* problem) {
@@ -100,7 +106,7 @@ inline void check_relocations(const Program& program, const Plan& plan) {
     that(offset + 8 <= params.size(), "lies outside the parameters");
     that(std::pair(relocation.node, offset) >= previous_end, "is out of order or overlaps another");
     that(read_at(params, offset) == 0, "covers a word that is not zero");
-    that(has_source(program, relocation), "has a source that does not exist");
+    that(has_source(signature, buffers, relocation), "has a source that does not exist");
     previous_end = {relocation.node, offset + 8};
   }
 }

@@ -2,7 +2,7 @@
 
 // What the plans of one variant share, what may differ between them, and how to unpack one.
 
-#include <reprise/detail/program/program.hpp>
+#include <reprise/detail/program/function.hpp>
 #include <reprise/detail/program/series.hpp>
 
 #include <algorithm>
@@ -12,16 +12,15 @@
 #include <cstring>
 #include <span>
 #include <type_traits>
-#include <variant>
 
 namespace reprise::detail {
 
 /// Calls `visit(number&)` on each number that may differ within a variant.
 /// Files hold positions in this order, so it never changes.
 template <class Visit>
-void for_each_field(Plan& plan, Visit visit) {
+void for_each_number(Plan& plan, Visit visit) {
   const auto each = [&](auto&... fields) { (visit(fields), ...); };
-  each(plan.scratch_bytes, plan.draws);
+  each(plan.arena_bytes, plan.draws);
   for (Shape& shape : plan.outputs) {
     std::array<std::int64_t, Shape::max_rank> sizes{};
     std::copy(shape.begin(), shape.end(), sizes.begin());
@@ -31,15 +30,16 @@ void for_each_field(Plan& plan, Visit visit) {
   }
   for (Relocation& relocation : plan.relocations) visit(relocation.addend);
   for (Node& node : plan.graph.nodes) {
-    if (auto* k = std::get_if<KernelOp>(&node.op)) {
-      each(k->grid[0], k->grid[1], k->grid[2], k->block[0], k->block[1], k->block[2]);
-      each(k->shared_bytes);
-    } else if (auto* c = std::get_if<CopyOp>(&node.op)) {
-      each(c->width, c->height, c->depth, c->target_pitch, c->source_pitch);
-      each(c->target_rows, c->source_rows);
-    } else if (auto* f = std::get_if<FillOp>(&node.op)) {
-      each(f->width, f->height, f->pitch);
-    }
+    visit_op(
+        node, [](EmptyOp&) {},
+        [&](KernelOp& k) {
+          each(k.grid[0], k.grid[1], k.grid[2], k.block[0], k.block[1], k.block[2], k.shared_bytes);
+        },
+        [&](CopyOp& c) {
+          each(c.width, c.height, c.depth, c.target_pitch, c.source_pitch);
+          each(c.target_rows, c.source_rows);
+        },
+        [&](FillOp& f) { each(f.width, f.height, f.pitch); }, [](HostOp&) {});
     for (std::size_t at = 0; at < node.params.size(); at += 4) {
       const std::size_t length = std::min<std::size_t>(4, node.params.size() - at);
       std::uint32_t word = 0;
@@ -50,15 +50,18 @@ void for_each_field(Plan& plan, Visit visit) {
   }
 }
 
-/// Whether two nodes differ in fields at most.
+/// Whether two nodes differ in nothing but those numbers.
 inline bool same_structure(const Node& a, const Node& b) {
   if (a.op.index() != b.op.index() || a.params.size() != b.params.size()) return false;
-  if (const auto* kernel = std::get_if<KernelOp>(&a.op)) {
-    const auto& other = std::get<KernelOp>(b.op);
-    return kernel->kernel == other.kernel && kernel->attributes == other.attributes;
-  }
-  const auto* fill = std::get_if<FillOp>(&a.op);
-  return fill == nullptr || fill->element_bytes == std::get<FillOp>(b.op).element_bytes;
+  return visit_op(
+      a, [](const EmptyOp&) { return true; },
+      [&](const KernelOp& op) {
+        const auto& other = std::get<KernelOp>(b.op);
+        return op.kernel == other.kernel && op.attributes == other.attributes;
+      },
+      [](const CopyOp&) { return true; },
+      [&](const FillOp& op) { return op.element_bytes == std::get<FillOp>(b.op).element_bytes; },
+      [](const HostOp&) { return true; });
 }
 
 inline bool same_structure(const Graph& a, const Graph& b) {
@@ -82,13 +85,14 @@ inline bool same_structure(const Plan& a, const Plan& b) {
 }
 
 /// The plan of shape number `shape`, exactly as it was added.
-inline Plan unpack(const Program& program, std::uint64_t shape) {
-  const Variant& variant = program.variants.at(static_cast<std::size_t>(program.variant_of[shape]));
-  const auto place = static_cast<std::uint64_t>(program.place_of[shape]);
+inline Plan unpack(const Function& function, std::uint64_t shape) {
+  const Variant& variant =
+      function.variants.at(static_cast<std::size_t>(function.variant_of[shape]));
+  const auto place = static_cast<std::uint64_t>(function.place_of[shape]);
   Plan plan = variant.first;
   auto next = variant.varying.begin();
   std::uint64_t field = 0;
-  for_each_field(plan, [&](auto& number) {
+  for_each_number(plan, [&](auto& number) {
     if (next != variant.varying.end() && next->field == field) {
       number = static_cast<std::remove_reference_t<decltype(number)>>((next++)->values[place]);
     }

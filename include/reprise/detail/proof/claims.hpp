@@ -1,7 +1,7 @@
 #pragma once
 
 #include <reprise/detail/device/storage.hpp>
-#include <reprise/detail/device/turn.hpp>
+#include <reprise/detail/device/write_lock.hpp>
 #include <reprise/error.hpp>
 
 #include <mutex>
@@ -18,30 +18,30 @@ class Claims {
   Claims& operator=(const Claims&) = delete;
 
   ~Claims() {
-    for (const auto& [turn, storage] : held_) {
-      const std::scoped_lock lock(turn->mutex);
-      turn->exclusive = false;
-      --turn->claims;
+    for (const auto& [target, storage] : held_) {
+      const std::scoped_lock lock(target->mutex);
+      target->exclusive = false;
+      --target->claims;
     }
   }
 
   /// Calls that were under way are queued when this returns. Throws `CaptureError` if another has
   /// a claim, unless neither is `exclusive`.
   void add(const StorageRef<B>& storage, bool exclusive) {
-    Turn& turn = storage->turn();
-    const std::scoped_lock lock(turn.mutex);
-    const bool others = turn.claims > held_.count(&turn);
-    if (others && (exclusive || turn.exclusive)) {
+    WriteLock& target = storage->write_lock();
+    const std::scoped_lock lock(target.mutex);
+    const bool others = target.claims > held_.count(&target);
+    if (others && (exclusive || target.exclusive)) {
       throw CaptureError(
           "another compile or adopt in progress uses the same state, so each would disturb the "
           "other's trial runs; do one after the other");
     }
-    if (held_.try_emplace(&turn, storage).second) ++turn.claims;
-    turn.exclusive |= exclusive;
+    if (held_.try_emplace(&target, storage).second) ++target.claims;
+    target.exclusive |= exclusive;
   }
 
  private:
-  std::unordered_map<Turn*, StorageRef<B>> held_;
+  std::unordered_map<WriteLock*, StorageRef<B>> held_;
 };
 
 }  // namespace reprise::detail

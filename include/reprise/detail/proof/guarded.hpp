@@ -3,7 +3,6 @@
 #include <reprise/detail/base/ranges.hpp>
 #include <reprise/detail/device/view.hpp>
 #include <reprise/detail/proof/contents.hpp>
-#include <reprise/detail/proof/replay.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -17,11 +16,11 @@ namespace reprise::detail {
 /// New places for tensors, in their old order, with filler between. Each has as much room behind
 /// it as it had before, so a larger temporary that shared its address is seen, and does no harm.
 template <Backend B>
-class Guarded {
+class GuardedTensors {
  public:
   /// A tensor's old room ends with its allocation, or with the one of `pools` that holds it.
-  Guarded(std::span<const View<B>> tensors, std::span<const View<B>> pools, std::byte filler,
-          StreamState<B>& stream)
+  GuardedTensors(std::span<const View<B>> tensors, std::span<const View<B>> pools, std::byte filler,
+                 StreamState<B>& stream)
       : filler_(filler), stream_(stream), views_(tensors.begin(), tensors.end()) {
     std::vector<std::size_t> order(tensors.size());
     std::iota(order.begin(), order.end(), std::size_t{0});
@@ -46,18 +45,15 @@ class Guarded {
 
   /// Whether nothing outside the tensors has been written.
   [[nodiscard]] bool is_intact() const {
-    std::vector<Range> tensors;
-    tensors.reserve(views_.size());
-    for (const View<B>& view : views_) tensors.push_back(view.range());
-    bool intact = true;
-    for (const Range& guard : uncovered(all_.range(), std::move(tensors))) {
-      for_each_piece(part(all_.storage, guard), stream_, [&](Address, const Bytes& piece) {
-        // Each byte equals the next, and the first is the filler.
-        intact = intact && piece[0] == filler_ &&
-                 std::memcmp(piece.data(), piece.data() + 1, piece.size() - 1) == 0;
-      });
-    }
-    return intact;
+    RangeSet tensors;
+    for (const View<B>& view : views_) tensors.add(view.range());
+    return std::ranges::all_of(tensors.gaps_in(all_.range()), [&](Range range) {
+      // The first byte is the filler, and each byte equals the next.
+      const View<B> guard = part(all_.storage, range);
+      return contents_of(part(guard, {0, 1}), stream_).front() == filler_ &&
+             same_contents(part(guard, {0, range.bytes - 1}), part(guard, {1, range.bytes - 1}),
+                           stream_);
+    });
   }
 
  private:

@@ -1,35 +1,64 @@
 #pragma once
 
 #include <reprise/detail/backend/backend.hpp>
+#include <reprise/detail/base/text.hpp>
 #include <reprise/detail/device/view.hpp>
+#include <reprise/detail/program/buffer.hpp>
 #include <reprise/detail/runtime/graphs.hpp>
 
 #include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace reprise::detail {
 
-/// Storage that each call uses and that no file holds: code, pinned memory, host callbacks.
+/// Storage, and how some work uses it.
 template <Backend B>
-struct Held {
+struct StorageUse {
   StorageRef<B> storage;
   Access access = Access::lookup;
-  DType dtype = DType::uint8;  ///< That it was first used as.
+  DType dtype = DType::uint8;  ///< The type that it was first used as.
 };
 
-/// The live things that a `Program` refers to.
+/// One of an executable's buffers, on the device.
+template <Backend B>
+struct LiveBuffer {
+  std::string name;  ///< Empty if the author did not declare it.
+  Role role = Role::weight;
+  View<B> view;
+  Address address = address_of(view.data);  ///< See `Buffer::address`.
+  std::string variable{};                   ///< The module variable that it is known to lie in.
+  std::vector<std::uint64_t> pointers{};    ///< The offsets, ascending, known to hold pointers.
+
+  [[nodiscard]] Range range() const noexcept { return view.range(); }
+
+  /// How messages name it.
+  [[nodiscard]] std::string label() const {
+    const char* kind = role == Role::weight ? "weight" : "state";
+    if (!name.empty()) return text("the ", kind, " '", name, "'");
+    if (!variable.empty()) return "the module variable " + variable;
+    return text("an undeclared ", kind, " of ", counted(view.bytes(), "byte"));
+  }
+};
+
+/// The live things that a `Function` refers to.
 template <Backend B>
 struct Bindings {
   int device = 0;
   std::vector<KernelHandle> kernels{};
-  std::vector<View<B>> buffers{};  ///< For `Program::buffers`.
-  std::vector<Held<B>> held{};
-  /// Why `save` must refuse.
-  std::vector<std::string> obstacles{};
+  std::vector<LiveBuffer<B>> buffers{};
+  /// What each call uses and no file holds: code, pinned memory, host callbacks.
+  std::vector<StorageUse<B>> held{};
+  std::vector<std::string> unsavable_because{};
 
   void refuse_saving(const std::string& why) {
-    if (std::ranges::count(obstacles, why) == 0) obstacles.push_back(why);
+    constexpr std::size_t enough = 16;  // for one message
+    if (unsavable_because.size() < enough && std::ranges::count(unsavable_because, why) == 0)
+      unsavable_because.push_back(why);
   }
 
   /// Keeps `owner` until the executable is gone and its calls have finished.

@@ -2,24 +2,26 @@
 
 #include <reprise/detail/base/small_vector.hpp>
 #include <reprise/detail/device/late_release.hpp>
-#include <reprise/detail/device/profiled.hpp>
 #include <reprise/detail/passes/scalars.hpp>
-#include <reprise/detail/program/program.hpp>
+#include <reprise/detail/program/package.hpp>
 #include <reprise/detail/program/validate.hpp>
 #include <reprise/detail/program/variants.hpp>
-#include <reprise/detail/runtime/arguments.hpp>
+#include <reprise/detail/runtime/argument_checks.hpp>
 #include <reprise/detail/runtime/bindings.hpp>
+#include <reprise/detail/runtime/entry.hpp>
 #include <reprise/detail/runtime/instance.hpp>
 #include <reprise/detail/runtime/lanes.hpp>
 #include <reprise/detail/runtime/names.hpp>
 #include <reprise/detail/runtime/shape_matcher.hpp>
 #include <reprise/detail/runtime/staging.hpp>
-#include <reprise/detail/runtime/turns.hpp>
+#include <reprise/detail/runtime/write_locks.hpp>
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -27,41 +29,47 @@
 
 namespace reprise::detail {
 
-/// A program and its bindings, ready for calls from any thread. Copies of an executable share one.
+/// A function and its bindings, ready for calls from any thread. Copies of an executable share one.
 template <Backend B>
 class Engine : public std::enable_shared_from_this<Engine<B>> {
  public:
   using Stream = StreamState<B>;
   using Arguments = std::span<const Argument<B>>;
 
-  /// Makes the `opt` shape ready on the current stream.
-  Engine(Program program, Bindings<B> bindings)
-      : program_(std::move(program)),
+  /// Makes the `opt` shape ready on the current stream. Only a file has `saved_outcomes`.
+  Engine(Function function, Bindings<B> bindings, Metadata metadata,
+         std::optional<std::vector<Outcome>> saved_outcomes = std::nullopt)
+      : function_(std::move(function)),
         bindings_(std::move(bindings)),
-        context_(Context<B>::of(bindings_.device)),
-        output_names_(lasting_names(program_.signature.outputs)) {
-    for (std::size_t i = 0; i < program_.buffers.size(); ++i) {
-      const Buffer& buffer = program_.buffers[i];
+        metadata_(std::move(metadata)),
+        saved_outcomes_(std::move(saved_outcomes)),
+        summary_{function_.signature, metadata_, lasting_names(function_.signature.outputs),
+                 Context<B>::of(bindings_.device), bindings_.device} {
+    for (const LiveBuffer<B>& buffer : bindings_.buffers) {
       // A `compile` that takes in this executable must find its stored pointers again.
-      uses_.push_back({bindings_.buffers[i].storage,
+      uses_.push_back({buffer.view.storage,
                        buffer.role == Role::weight ? Access::lookup : Access::update,
-                       buffer.pointers.empty() ? buffer.dtype : DType::uint64});
+                       buffer.pointers.empty() ? buffer.view.dtype : DType::uint64});
     }
     uses_.insert(uses_.end(), bindings_.held.begin(), bindings_.held.end());
-    turns_ = turns_of_state();
-    reads_in_place_ = std::ranges::none_of(program_.signature.inputs, &Parameter::in_place);
-    prepare(opt_shape(program_.signature), current_stream());
+    write_locks_ = write_locks();
+    reads_in_place_ = std::ranges::none_of(function_.signature.inputs, &Parameter::in_place);
+    prepare(opt_shape(function_.signature), current_stream());
   }
 
-  [[nodiscard]] const Program& program() const noexcept { return program_; }
+  [[nodiscard]] const Function& function() const noexcept { return function_; }
   [[nodiscard]] const Bindings<B>& bindings() const noexcept { return bindings_; }
-  [[nodiscard]] const Names& output_names() const noexcept { return output_names_; }
-  [[nodiscard]] Stream& current_stream() const noexcept { return *context_.current_stream(); }
+  [[nodiscard]] const EngineSummary<B>& summary() const noexcept { return summary_; }
+  /// What the function's sample gave when it was saved.
+  [[nodiscard]] const std::optional<std::vector<Outcome>>& saved_outcomes() const noexcept {
+    return saved_outcomes_;
+  }
+  [[nodiscard]] Stream& current_stream() const noexcept {
+    return *summary_.context.current_stream();
+  }
 
   [[nodiscard]] Plan plan(std::uint64_t shape) const {
-    Plan plan = unpack(program_, shape);
-    validate(program_, plan, shape);
-    return plan;
+    return checked_plan(function_, bindings_.buffers.size(), shape);
   }
 
   /// Queues one call. The arguments are in the signature's order. Outputs with no storage are
@@ -73,8 +81,7 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
       const typename B::OnDevice on(bindings_.device);
       return call(arguments, outputs, stream);
     }
-    const Profiled range("call");
-    check_count(program_.signature, arguments.size());
+    check_count(function_.signature, arguments.size());
     Call call{arguments, outputs, CallValues(arguments.size() + outputs.size())};
     const std::uint64_t shape = check_inputs(call);
     if (Scope<B>::current() != nullptr || B::is_capturing(stream.handle())) [[unlikely]]
@@ -82,19 +89,19 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
 
     const auto [lock, lane] = lanes_.lock(stream);
     Instance<B>& instance = lane.instance(shape, [&] { return instantiate(shape); });
-    const Address scratch = lane.scratch(program_.scratch_bytes, stream);
+    const Address arena = lane.arena(function_.arena_bytes, stream);
     const auto launch = [&](const CallValues& now) { instance.launch(now, stream.handle()); };
 
     // Calls that share state are ordered on the device as they are ordered here.
-    const std::scoped_lock in_turn(turns_);
+    const std::scoped_lock writing(write_locks_);
     if (!is_plain(call)) [[unlikely]]
-      return queue(call, instance, scratch, stream, launch);
+      return queue(call, instance, arena, stream, launch);
 
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       View<B>& output = outputs[i];
       output.shape = instance.output_shapes()[i];
-      output.dtype = program_.signature.outputs[i].dtype;
-      output.storage = context_.allocator().allocate(output.bytes(), stream);
+      output.dtype = function_.signature.outputs[i].dtype;
+      output.storage = summary_.context.allocator().allocate(output.bytes(), stream);
       output.data = output.storage->data();
       call.values[arguments.size() + i] = address_of(output.data);
     }
@@ -102,12 +109,12 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
       if (argument.view != nullptr) argument.view->storage->order(stream, Access::read);
     }
     order(stream);
-    instance.launch(values_of(call, instance, scratch, stream), stream.handle());
+    instance.launch(values_of(call, instance, arena, stream), stream.handle());
   }
 
   /// Instantiates a shape for a stream, and keeps it for as long as the stream has its lane.
   void prepare(std::uint64_t shape, Stream& stream) {
-    const Signature& signature = program_.signature;
+    const Signature& signature = function_.signature;
     const typename B::OnDevice on(bindings_.device);
     if (Scope<B>::in_capture() || B::is_capturing(stream.handle()))
       return;  // calls use no lane there
@@ -124,11 +131,11 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
       bytes = std::max(bytes,
                        View<B>::bytes_in(instance.output_shapes()[i], signature.outputs[i].dtype));
     }
-    const StorageRef<B> somewhere = context_.allocator().allocate(bytes, stream);
+    const StorageRef<B> somewhere = summary_.context.allocator().allocate(bytes, stream);
     const std::size_t parameters = signature.inputs.size() + signature.outputs.size();
     CallValues values(parameters);
     for (std::size_t i = 0; i < parameters; ++i) values[i] = somewhere->range().base;
-    values.set_rest(lane.scratch(program_.scratch_bytes, stream), {});
+    values.set_rest(lane.arena(function_.arena_bytes, stream), {});
     instance.prepare(values, stream.handle());
   }
 
@@ -141,16 +148,16 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
           "save, verify or set_weight was called inside a function that is being compiled, where "
           "no later call would repeat it; call it before or after compile");
     }
-    Turns turns = turns_of_state(weight);
+    WriteLocks locks = write_locks(weight);
     lanes_.between_calls([&] {
-      const std::scoped_lock in_turn(turns);
+      const std::scoped_lock writing(locks);
       work();
     });
   }
 
   /// Orders `stream` after earlier work on what every call touches.
   [[gnu::always_inline]] void order(Stream& stream) const {
-    for (const Held<B>& use : uses_) use.storage->order(stream, use.access);
+    for (const StorageUse<B>& use : uses_) use.storage->order(stream, use.access);
   }
 
  private:
@@ -168,19 +175,19 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
     [[nodiscard]] bool has_outputs() const { return !outputs.empty() && outputs[0].storage; }
   };
 
-  /// Of all that calls write to, and of `weight`.
-  [[nodiscard]] Turns turns_of_state(Storage<B>* weight = nullptr) const {
-    std::vector<Turn*> turns;
-    if (weight != nullptr) turns.push_back(&weight->turn());
-    for (const Held<B>& use : uses_) {
-      if (!only_reads(use.access)) turns.push_back(&use.storage->turn());
+  /// The locks of every buffer that a call writes, plus that of `weight` if given.
+  [[nodiscard]] WriteLocks write_locks(Storage<B>* weight = nullptr) const {
+    std::vector<WriteLock*> locks;
+    if (weight != nullptr) locks.push_back(&weight->write_lock());
+    for (const StorageUse<B>& use : uses_) {
+      if (!only_reads(use.access)) locks.push_back(&use.storage->write_lock());
     }
-    return Turns(std::move(turns));
+    return WriteLocks(std::move(locks));
   }
 
   /// Sets the inputs' values, and returns the number of their shape.
   [[gnu::always_inline]] std::uint64_t check_inputs(Call& call) const {
-    const Signature& signature = program_.signature;
+    const Signature& signature = function_.signature;
     ShapeMatcher matcher(signature);
     const Parameter* input = signature.inputs.data();
     std::uint64_t* value = &call.values[0];
@@ -206,20 +213,20 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
   }
 
   [[gnu::always_inline]] static const CallValues& values_of(Call& call, const Instance<B>& instance,
-                                                            Address scratch, Stream& stream) {
-    call.values.set_rest(scratch, instance.draws() != 0 ? draw(instance.draws(), stream) : Draw{});
+                                                            Address arena, Stream& stream) {
+    call.values.set_rest(arena, instance.draws() != 0 ? draw(instance.draws(), stream) : Draw{});
     return call.values;
   }
 
   [[nodiscard, gnu::noinline]] Instance<B> instantiate(std::uint64_t shape) const {
-    return {plan(shape), program_.signature.inputs.size(), bindings_};
+    return {plan(shape), function_.signature.inputs.size(), bindings_};
   }
 
   /// The rest of a call that is not plain, or is nested.
   template <class Launch>
-  [[gnu::noinline]] void queue(Call& call, const Instance<B>& instance, Address scratch,
+  [[gnu::noinline]] void queue(Call& call, const Instance<B>& instance, Address arena,
                                Stream& stream, Launch launch) {
-    const Signature& signature = program_.signature;
+    const Signature& signature = function_.signature;
     const Written written = check_written(call, instance.output_shapes());
     for (std::size_t i = 0; i < call.outputs.size(); ++i) {
       if (call.outputs[i].storage) continue;
@@ -227,7 +234,7 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
           View<B>::allocate(instance.output_shapes()[i], signature.outputs[i].dtype, stream);
     }
 
-    for (const Held<B>& use : uses_) use.storage->use(use.dtype, stream, use.access);
+    for (const StorageUse<B>& use : uses_) use.storage->use(use.dtype, stream, use.access);
     Staging<B> staging(stream);
     std::size_t slot = 0;
     for (; slot < call.arguments.size(); ++slot) {
@@ -240,19 +247,19 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
     }
     for (const View<B>& output : call.outputs)
       call.values[slot++] = staging.place(output, Flow::out);
-    launch(values_of(call, instance, scratch, stream));
+    launch(values_of(call, instance, arena, stream));
     staging.copy_back();
   }
 
   /// No two parts of what is written may overlap.
   [[nodiscard]] Written check_written(const Call& call, const std::vector<Shape>& shapes) const {
-    const Signature& signature = program_.signature;
+    const Signature& signature = function_.signature;
     Written written(call.arguments.size() + call.outputs.size());
     Range* next = written.begin();
     const auto add = [&](const View<B>& view, const Parameter& parameter) {
       const auto overlaps = [&](const Range& range) { return range.overlaps(view.range()); };
       if (std::ranges::any_of(written, overlaps) ||
-          std::ranges::any_of(bindings_.buffers, overlaps, &View<B>::range)) {
+          std::ranges::any_of(bindings_.buffers, overlaps, &LiveBuffer<B>::range)) {
         refuse_call(
             signature, "'", parameter.name,
             "' is written to, but overlaps an output, an in-place input, a weight or state");
@@ -272,25 +279,26 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
     return written;
   }
 
-  /// A call inside `compile` or a capture. It takes no lane, and no turn: either nothing runs, or
+  /// A call inside `compile` or a capture. It takes no lane and no lock: either nothing runs, or
   /// `compile` claims the state.
   [[gnu::cold, gnu::noinline]] void call_nested(Call& call, std::uint64_t shape, Stream& stream) {
-    const std::vector<Parameter>& inputs = program_.signature.inputs;
+    const std::vector<Parameter>& inputs = function_.signature.inputs;
     Plan nested = plan(shape);
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       if (inputs[i].scalar && call.arguments[i].view && !read_scalar_from_memory(nested, i))
-        refuse_tensor_for_scalar(program_.signature, inputs[i]);
+        refuse_tensor_for_scalar(function_.signature, inputs[i]);
     }
     Instance<B> instance(std::move(nested), inputs.size(), bindings_);
     const bool captured = Scope<B>::in_capture() || B::is_capturing(stream.handle());
-    const StorageRef<B> scratch = allocate(instance.scratch_bytes(), stream);
-    queue(call, instance, scratch->range().base, stream, [&](const CallValues& values) {
+    const StorageRef<B> arena = allocate(instance.arena_bytes(), stream);
+    queue(call, instance, arena->range().base, stream, [&](const CallValues& values) {
       if (!captured) return instance.launch(values, stream.handle());
       std::move(instance).add_to_capture(values, stream.handle());
     });
     if (!captured) return;
     if (Scope<B>::in_capture()) {  // `compile` sees for itself what it must keep
-      for (const std::string& why : bindings_.obstacles) Scope<B>::current()->note_obstacle(why);
+      for (const std::string& why : bindings_.unsavable_because)
+        Scope<B>::current()->note_unsavable(why);
       return;
     }
     auto tensors = std::make_shared<std::vector<View<B>>>(call.outputs.begin(), call.outputs.end());
@@ -301,13 +309,14 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
     keep_in_capture<B>(stream.handle(), this->shared_from_this());
   }
 
-  Program program_;
+  Function function_;
   Bindings<B> bindings_;
-  Context<B>& context_;
-  const Names& output_names_;
-  std::vector<Held<B>> uses_;    // what every call touches
-  bool reads_in_place_ = false;  // inputs are only read
-  Turns turns_;
+  Metadata metadata_;
+  std::optional<std::vector<Outcome>> saved_outcomes_;
+  EngineSummary<B> summary_;
+  std::vector<StorageUse<B>> uses_;  // what every call touches
+  bool reads_in_place_ = false;      // inputs are only read
+  WriteLocks write_locks_;
   Lanes<B> lanes_;  // last, so that instances go before the code that they run
 };
 

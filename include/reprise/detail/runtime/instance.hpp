@@ -3,11 +3,11 @@
 #include <reprise/detail/backend/backend.hpp>
 #include <reprise/detail/base/philox.hpp>
 #include <reprise/detail/base/small_vector.hpp>
-#include <reprise/detail/program/program.hpp>
+#include <reprise/detail/program/plan.hpp>
 #include <reprise/detail/runtime/bindings.hpp>
 
+#include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <optional>
 #include <span>
 #include <utility>
@@ -26,8 +26,8 @@ class CallValues {
     return slots_[first_parameter + parameter];
   }
 
-  void set_rest(Address scratch, Draw draw) noexcept {
-    slots_[0] = scratch;
+  void set_rest(Address arena, Draw draw) noexcept {
+    slots_[0] = arena;
     slots_[1] = draw.seed;
     slots_[2] = draw.offset;
   }
@@ -37,7 +37,7 @@ class CallValues {
   /// Buffers have no slot, because they stay put.
   static std::uint32_t slot_of(const Relocation& relocation, std::size_t inputs) noexcept {
     switch (relocation.source) {
-      case Source::scratch:
+      case Source::arena:
         return 0;
       case Source::seed:
         return 1;
@@ -69,7 +69,7 @@ class Instance {
       const auto addend = static_cast<std::uint64_t>(relocation.addend);
       if (relocation.source == Source::buffer) {
         write_at(params, relocation.offset,
-                 address_of(bindings.buffers[relocation.index].data) + addend);
+                 address_of(bindings.buffers[relocation.index].view.data) + addend);
         continue;
       }
       if (!patches_.empty() && patches_.back().node == relocation.node)
@@ -82,7 +82,7 @@ class Instance {
   Instance(Instance&&) noexcept = default;  // a copy's patches would point into the original
 
   [[nodiscard]] const std::vector<Shape>& output_shapes() const noexcept { return plan_.outputs; }
-  [[nodiscard]] std::uint64_t scratch_bytes() const noexcept { return plan_.scratch_bytes; }
+  [[nodiscard]] std::uint64_t arena_bytes() const noexcept { return plan_.arena_bytes; }
   [[nodiscard]] std::uint64_t draws() const noexcept { return plan_.draws; }
 
   /// Builds the back end's instance, or patches those of its nodes whose words have changed.

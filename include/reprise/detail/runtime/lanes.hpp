@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
 #include <mutex>
 #include <unordered_map>
@@ -15,8 +16,8 @@
 
 namespace reprise::detail {
 
-/// What the calls on one stream need to themselves, so that streams overlap: a scratch arena, and
-/// an instance for each shape.
+/// What the calls on one stream need to themselves, so that streams overlap: an arena for
+/// temporaries, and an instance for each shape.
 template <Backend B>
 class Lane {
  public:
@@ -35,11 +36,11 @@ class Lane {
     return last_->second.instance;
   }
 
-  [[gnu::always_inline]] Address scratch(std::uint64_t bytes, StreamState<B>& stream) {
+  [[gnu::always_inline]] Address arena(std::uint64_t bytes, StreamState<B>& stream) {
     if (bytes == 0) return 0;
-    if (!scratch_) scratch_ = Context<B>::of(stream.device()).allocator().allocate(bytes, stream);
-    scratch_->order(stream, Access::write);
-    return scratch_->range().base;
+    if (!arena_) arena_ = Context<B>::of(stream.device()).allocator().allocate(bytes, stream);
+    arena_->order(stream, Access::write);
+    return arena_->range().base;
   }
 
   void clear() { *this = Lane(); }
@@ -62,7 +63,7 @@ class Lane {
     return &*instances_.emplace(shape, Entry{make()}).first;
   }
 
-  StorageRef<B> scratch_;
+  StorageRef<B> arena_;
   std::unordered_map<std::uint64_t, Entry> instances_;
   std::pair<const std::uint64_t, Entry>* last_ = nullptr;
   std::size_t staying_ = 0;

@@ -3,7 +3,7 @@
 #include <reprise/detail/base/small_vector.hpp>
 #include <reprise/detail/base/text.hpp>
 #include <reprise/detail/program/shapes.hpp>
-#include <reprise/detail/runtime/arguments.hpp>
+#include <reprise/detail/runtime/argument_checks.hpp>
 #include <reprise/signature.hpp>
 
 #include <algorithm>

@@ -2,13 +2,14 @@
 
 #include <reprise/detail/device/view.hpp>
 
+#include <cstdint>
 #include <utility>
 #include <vector>
 
 namespace reprise::detail {
 
 /// Gives a graph the address of each tensor in one call: the tensor's own, or where that will not
-/// do, a stand-in's. It is empty, and costs nothing, in a call that copies nothing.
+/// do, a staging copy's. It is empty, and costs nothing, in a call that copies nothing.
 template <Backend B>
 class Staging {
  public:
@@ -21,23 +22,23 @@ class Staging {
     if (address_of(view.data) % device_alignment == 0 && !overwritten) [[likely]] {
       return address_of(view.use(stream_, flow == Flow::in ? Access::read : Access::store));
     }
-    View<B> stand_in = View<B>::allocate(view.shape, view.dtype, stream_);
-    if (flow != Flow::out) stand_in.copy_from(view, stream_);
-    const Address address = address_of(stand_in.use(stream_, Access::write));
-    stand_ins_.emplace_back(std::move(stand_in), flow == Flow::in ? nullptr : &view);
+    View<B> copy = View<B>::allocate(view.shape, view.dtype, stream_);
+    if (flow != Flow::out) copy.copy_from(view, stream_);
+    const Address address = address_of(copy.use(stream_, Access::write));
+    copies_.emplace_back(std::move(copy), flow == Flow::in ? nullptr : &view);
     return address;
   }
 
   /// Once the graph has been queued.
   void copy_back() const {
-    for (const auto& [stand_in, target] : stand_ins_) {
-      if (target != nullptr) target->copy_from(stand_in, stream_);
+    for (const auto& [copy, target] : copies_) {
+      if (target != nullptr) target->copy_from(copy, stream_);
     }
   }
 
  private:
   StreamState<B>& stream_;
-  std::vector<std::pair<View<B>, const View<B>*>> stand_ins_;
+  std::vector<std::pair<View<B>, const View<B>*>> copies_;
 };
 
 }  // namespace reprise::detail

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <reprise/device.hpp>
+#include <reprise/tags.hpp>
+
+namespace reprise::detail {
+
+template <DeviceTag Tag>
+auto& allocator_of(Device<Tag> device) {
+  return ContextOf<Tag>::of(device.index()).allocator();
+}
+
+/// Asking starts no device.
+template <DeviceTag Tag>
+MemoryStats stats_of(Device<Tag> device) {
+  return is_initialized<Tag>(device) ? allocator_of(device).stats() : MemoryStats{};
+}
+
+}  // namespace reprise::detail

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <reprise/detail/passes/trace.hpp>
+#include <reprise/detail/program/plan.hpp>
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <utility>
+#include <vector>
+
+namespace reprise::detail {
+
+/// The numbers of some regions that are anchored together.
+using AnchorGroup = std::vector<std::uint32_t>;
+
+/// The fewest regions that must stay where they were captured for `works(groups)` to hold: all the
+/// temporaries or none, and each argument by itself. Nothing if anchoring them all does not help.
+template <class Works>
+std::optional<std::vector<AnchorGroup>> find_anchors(std::span<const Region> regions, Works works) {
+  std::vector<AnchorGroup> groups(1);
+  for (std::uint32_t i = 0; i < regions.size(); ++i) {
+    const Source source = regions[i].source;
+    if (source == Source::arena) groups[0].push_back(i);
+    if (source == Source::input || source == Source::output) groups.push_back({i});
+  }
+  if (!works(groups)) return std::nullopt;
+  for (AnchorGroup& group : groups) {
+    AnchorGroup freed = std::exchange(group, {});
+    if (!works(groups)) group = std::move(freed);
+  }
+  std::erase(groups, AnchorGroup{});
+  return groups;
+}
+
+}  // namespace reprise::detail

@@ -1,0 +1,62 @@
+#pragma once
+
+// Links a trace, and accounts for the fixed memory that it leads to.
+
+#include <reprise/detail/base/text.hpp>
+#include <reprise/detail/capture/fixed_memory.hpp>
+#include <reprise/detail/passes/link.hpp>
+#include <reprise/detail/program/node_traits.hpp>
+#include <reprise/detail/runtime/bindings.hpp>
+#include <reprise/error.hpp>
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+
+namespace reprise::detail {
+
+template <Backend B>
+std::string describe_node(const Graph& graph, std::uint32_t number, const Bindings<B>& bindings) {
+  const Node& node = graph.nodes[number];
+  const KernelOp* op = kernel_op(node);
+  return text("node ", number, " (", traits_of(node).noun,
+              op != nullptr ? ' ' + B::Graphs::kernel_name(bindings.kernels[op->kernel]) : "", ')');
+}
+
+/// Returns whether the graph calls the host, which no file can hold.
+template <Backend B>
+bool note_host_nodes(const Graph& graph, Bindings<B>& bindings) {
+  const std::optional<std::uint32_t> node = first_host_node(graph);
+  if (node)
+    bindings.refuse_saving(describe_node(graph, *node, bindings) + " runs code of this process");
+  return node.has_value();
+}
+
+/// Links a trace, and adds to `fixed` the memory that its words lead to. `is_transient(address)`
+/// tells memory that lasts only as long as the trace. A word that points there and is not linked is
+/// stale padding.
+template <Backend B, class IsTransient>
+Schedule link_fixed(const Trace& trace, std::span<const Link> links, FixedMemory<B>& fixed,
+                    const Bindings<B>& bindings, IsTransient is_transient) {
+  const auto find_buffer = [&](Word word, Address value, Effect effect) {
+    if (is_transient(value)) return fixed.find(value);
+    const auto node = [&] { return describe_node(trace.graph, word.node, bindings); };
+    const std::optional<BufferOffset> place = fixed.resolve(value, node);
+    // CUDA captures a copy to or from pageable memory with no complaint, and keeps the pointer.
+    if (!place && effect != Effect::unknown && B::locate(value).kind == MemoryKind::unknown) {
+      throw CaptureError(
+          node() + (effect == Effect::write
+                        ? " reads a value to the host, into memory that is not pinned; return it, "
+                          "or copy it to a PinnedBuffer"
+                        : " copies from host memory that is not pinned, and may be gone at the "
+                          "next call; use Tensor::from_host, or a PinnedBuffer"));
+    }
+    return place;
+  };
+  Schedule schedule = link(trace, links, find_buffer);
+  fixed.follow_pointers(is_transient);
+  return schedule;
+}
+
+}  // namespace reprise::detail

@@ -1,0 +1,188 @@
+#pragma once
+
+// From a package to a live executable.
+
+#include <reprise/detail/base/ranges.hpp>
+#include <reprise/detail/base/threads.hpp>
+#include <reprise/detail/format/reader.hpp>
+#include <reprise/detail/package/uploader.hpp>
+#include <reprise/detail/runtime/engine.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace reprise::detail {
+
+/// Linux overcommits memory, so check the total first: otherwise the OOM killer ends the process.
+template <Backend B>
+void require_room(const std::vector<Range>& ranges, int device) {
+  constexpr std::uint64_t worth_asking = std::uint64_t{1} << 30;
+  std::uint64_t bytes = 0;
+  for (const Range& range : ranges) bytes += range.bytes;
+  if (bytes < worth_asking) return;
+  const std::uint64_t total = B::properties(device).total_memory;
+  if (bytes <= total) return;
+  throw OutOfMemory(text("the file's buffers take ", bytes, " bytes, and ", B::name, ':', device,
+                         " has ", total, " in all; load it on a larger device"));
+}
+
+/// Memory for each buffer that is no variable. Those that were close together stay so, and share
+/// pages.
+template <Backend B>
+std::vector<View<B>> allocate_buffers(const std::vector<Buffer>& buffers, int device) {
+  auto& allocator = Context<B>::of(device).allocator();
+  std::vector<Range> clusters;
+  clusters.reserve(buffers.size());
+  for (const Buffer& buffer : buffers) {
+    if (!buffer.variable) clusters.push_back({buffer.address, buffer.bytes()});
+  }
+  clusters = merged(std::move(clusters), B::page_bytes);
+  require_room<B>(clusters, device);
+  std::vector<std::shared_ptr<std::byte>> memory;
+  memory.reserve(clusters.size());
+  for (const Range& cluster : clusters) memory.push_back(allocator.allocate_like(cluster));
+
+  std::vector<View<B>> views(buffers.size());
+  for (std::size_t i = 0; i < buffers.size(); ++i) {
+    const Buffer& buffer = buffers[i];
+    if (buffer.variable) continue;
+    Range range{0, buffer.bytes()};
+    std::shared_ptr<std::byte> owner;
+    if (range.bytes != 0) {
+      const auto cluster = std::ranges::upper_bound(clusters, buffer.address, {}, &Range::base) - 1;
+      owner = memory[static_cast<std::size_t>(cluster - clusters.begin())];
+      range.base = address_of(owner.get()) + (buffer.address - cluster->base);
+    }
+    views[i] =
+        View<B>::over(allocator.wrap(range, MemoryKind::device, owner), buffer.shape, buffer.dtype);
+  }
+  return views;
+}
+
+/// Finds the buffers that lie in the variables of loaded modules.
+template <Backend B>
+void find_variables(const FileReader& file, const LoadedCode& code, int device,
+                    std::vector<View<B>>& views) {
+  auto& allocator = Context<B>::of(device).allocator();
+  for (std::size_t i = 0; i < views.size(); ++i) {
+    const Buffer& buffer = file.package().buffers[i];
+    if (!buffer.variable) continue;
+    const VariablePlace& place = *buffer.variable;
+    const Range whole = B::Graphs::find_variable(code.modules.at(place.module), place.name);
+    if (whole.bytes == 0 || whole.bytes < place.offset + buffer.bytes()) {
+      file.refuse(text("it is damaged: module ", place.module, " has no variable '", place.name,
+                       "' of ", counted(place.offset + buffer.bytes(), "byte"),
+                       " or more; save it again"));
+    }
+    const Range range{whole.base + place.offset, buffer.bytes()};
+    views[i] = View<B>::over(allocator.wrap(range, MemoryKind::device, code.owner), buffer.shape,
+                             buffer.dtype);
+  }
+}
+
+/// Uploads the buffers that lie in variables, or else the others. Zeros go first, so that where
+/// scratch overlaps a weight, the weight's bytes stay.
+template <Backend B>
+void upload_contents(const FileReader& file, const std::vector<View<B>>& views, bool variables,
+                     Uploader<B>& uploader, const std::function<void()>& meanwhile = {}) {
+  std::vector<UploadPiece> pieces;
+  std::vector<std::pair<std::size_t, const file_format::Chunk*>> sources;
+  for (std::size_t i = 0; i < views.size(); ++i) {
+    if (file.package().buffers[i].variable.has_value() != variables) continue;
+    for (const file_format::Chunk& chunk : file.chunks(i)) {
+      std::byte* const target = views[i].data + chunk.offset;
+      if (chunk.crc32c) {
+        pieces.push_back({target, chunk.bytes});
+        sources.emplace_back(i, &chunk);
+      } else {
+        uploader.zero(target, chunk.bytes);
+      }
+    }
+  }
+  const auto read = [&](std::size_t piece, std::span<std::byte> out) {
+    file.read(sources[piece].first, *sources[piece].second, out);
+  };
+  uploader.send(pieces, read, meanwhile);
+}
+
+/// Must follow the contents of all buffers, since they may overlap.
+template <Backend B>
+void write_pointers(const std::vector<Buffer>& buffers, const std::vector<View<B>>& views,
+                    Uploader<B>& uploader) {
+  std::vector<Address> run;
+  for (std::size_t i = 0; i < buffers.size(); ++i) {
+    const std::vector<StoredPointer>& pointers = buffers[i].pointers;
+    for (std::size_t k = 0; k < pointers.size(); ++k) {
+      const StoredPointer& pointer = pointers[k];
+      run.push_back(address_of(views[pointer.buffer].data) + static_cast<Address>(pointer.addend));
+      const std::uint64_t end = pointer.offset + sizeof(Address);
+      if (k + 1 < pointers.size() && pointers[k + 1].offset == end) continue;
+      const auto words = std::as_bytes(std::span(run));
+      uploader.copy(views[i].data + (end - words.size()), words);
+      run.clear();
+    }
+  }
+}
+
+/// Unmapping gigabytes on one thread would take a good part of the time that loading them did.
+inline void release_pages(const FileReader& file) {
+  constexpr std::size_t bytes_per_thread = std::size_t{128} << 20;
+  const std::size_t threads =
+      std::min(file.mapped_bytes() / bytes_per_thread, UploadTuning().max_threads);
+  if (threads < 2) return;
+  run_together(threads, [&](std::size_t thread, const auto& /*failed*/) {
+    file.drop_pages(thread, threads);
+  });
+}
+
+/// Loads the file's package on a device, with the contents of its buffers.
+template <Backend B>
+std::shared_ptr<Engine<B>> bind(const FileReader& file, int device) {
+  Scope<B>::forbid_waiting();
+  const Package& package = file.package();
+  if (const std::string here = B::architecture(device); package.target != here) {
+    throw IncompatibleDevice(text("the file was saved for ", package.target, ", but ", B::name, ':',
+                                  device, " is ", here, "; load it on ", package.target,
+                                  ", or compile and save it again here"));
+  }
+  const typename B::OnDevice on(device);
+
+  std::vector<View<B>> views = allocate_buffers<B>(package.buffers, device);
+  LoadedCode code;
+  {
+    Uploader<B> uploader(device);
+    upload_contents(file, views, false, uploader,
+                    [&] { code = B::Graphs::load_code(package.code); });
+    find_variables(file, code, device, views);
+    upload_contents(file, views, true, uploader);
+    write_pointers(package.buffers, views, uploader);
+    uploader.finish();
+  }
+  release_pages(file);
+
+  Bindings<B> bindings{device, std::move(code.kernels)};
+  bindings.hold(std::move(code.owner));
+  bindings.buffers.reserve(views.size());
+  StreamState<B>& stream = *Context<B>::of(device).current_stream();
+  for (std::size_t i = 0; i < views.size(); ++i) {
+    // Otherwise the first stream to call would count as the writer, and others would wait for it.
+    views[i].storage->order(stream, Access::write);
+    const Buffer& buffer = package.buffers[i];
+    LiveBuffer<B>& live = bindings.buffers.emplace_back(
+        LiveBuffer<B>{buffer.name, buffer.role, std::move(views[i]), buffer.address,
+                      buffer.variable ? buffer.variable->name : ""});
+    for (const StoredPointer& pointer : buffer.pointers) live.pointers.push_back(pointer.offset);
+  }
+  const SavedFunction& function = package.only_function();
+  return std::make_shared<Engine<B>>(function, std::move(bindings), package.metadata,
+                                     function.outcomes);
+}
+
+}  // namespace reprise::detail

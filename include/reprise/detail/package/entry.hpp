@@ -1,0 +1,36 @@
+#pragma once
+
+// The way from `save`, `load` and `SavedFile` in. See runtime/entry.hpp.
+
+#include <reprise/detail/base/config.hpp>
+#include <reprise/detail/program/package.hpp>
+#include <reprise/detail/runtime/entry.hpp>
+#include <reprise/save_options.hpp>
+#include <reprise/shape.hpp>
+
+#include <cstddef>
+#include <filesystem>
+#include <memory>
+#include <span>
+
+namespace reprise::detail {
+
+class FileReader;
+
+/// Each checks the file as `FileReader` says, and starts no device.
+REPRISE_DETAIL_ENTRY std::shared_ptr<const FileReader> open_file(const std::filesystem::path& path);
+REPRISE_DETAIL_ENTRY std::shared_ptr<const FileReader> open_file(std::span<const std::byte> bytes);
+
+REPRISE_DETAIL_ENTRY const Package& package_of(const FileReader& file) noexcept;
+REPRISE_DETAIL_ENTRY std::filesystem::path weights_path_of(const FileReader& file);
+/// The plan for tensor inputs of these shapes.
+REPRISE_DETAIL_ENTRY Plan plan_for(const FileReader& file, std::span<const Shape> inputs);
+
+template <Backend B>
+struct PackageEntry {
+  static void save(Engine<B>& engine, const std::filesystem::path& path,
+                   const SaveOptions& options);
+  static std::shared_ptr<Engine<B>> load(const FileReader& file, int device);
+};
+
+}  // namespace reprise::detail

@@ -1,0 +1,187 @@
+#pragma once
+
+// From a live executable to a package.
+
+#include <reprise/detail/base/ranges.hpp>
+#include <reprise/detail/base/text.hpp>
+#include <reprise/detail/device/storage_at.hpp>
+#include <reprise/detail/program/code.hpp>
+#include <reprise/detail/program/package.hpp>
+#include <reprise/detail/proof/contents.hpp>
+#include <reprise/detail/proof/memory_map.hpp>
+#include <reprise/detail/runtime/engine.hpp>
+#include <reprise/error.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <utility>
+#include <vector>
+
+namespace reprise::detail {
+
+/// A package, and the memory that its buffers' contents are in.
+template <Backend B>
+struct Extracted {
+  Package package;
+  std::vector<LiveBuffer<B>> memory;  ///< For each of the package's buffers.
+
+  /// Part of a buffer as a file holds it: scratch and stored pointers are zeros.
+  void read(std::size_t index, std::uint64_t offset, std::span<std::byte> out,
+            StreamState<B>& stream) const {
+    const LiveBuffer<B>& buffer = memory[index];
+    if (buffer.role == Role::scratch) {
+      std::ranges::fill(out, std::byte{0});
+      return;
+    }
+    const Range wanted{offset, out.size()};
+    part(buffer.view, wanted).download(out.data(), stream);
+    const auto end_of = [](std::uint64_t pointer) { return pointer + sizeof(Address); };
+    for (auto pointer = std::ranges::upper_bound(buffer.pointers, offset, {}, end_of);
+         pointer != buffer.pointers.end() && *pointer < wanted.end(); ++pointer) {
+      const Range shared = intersection({*pointer, sizeof(Address)}, wanted);
+      std::ranges::fill(out.subspan(shared.base - offset, shared.bytes), std::byte{0});
+    }
+  }
+};
+
+/// Finds all the memory that an executable can reach at this moment: its buffers, its modules'
+/// variables, and whatever those hold pointers to.
+template <Backend B>
+class Extractor {
+ public:
+  Extractor(const Engine<B>& engine, SavedCode saved, StreamState<B>& stream)
+      : bindings_(engine.bindings()),
+        map_(bindings_),
+        variables_(std::move(saved.variables)),
+        stream_(stream),
+        package_{B::architecture(bindings_.device),
+                 engine.summary().metadata,
+                 std::move(saved.code),
+                 {},
+                 {{engine.function()}}},
+        own_buffers_(map_.size()) {}
+
+  Extracted<B> run() && {
+    for (std::uint32_t i = 0; i < variables_.size(); ++i) {
+      variable_index_.add(variables_[i].range, i);
+      map_.add_area(view_of(variables_[i]), Role::weight);
+    }
+    for (const LiveVariable& variable : variables_) {
+      if (variable.changed) map_.add_rest(view_of(variable), Role::weight);
+    }
+    describe_new_buffers();
+    // What nothing leads to, such as the table of a second capture, holds only stale pointers.
+    for (const Variant& variant : package_.only_function().variants) {
+      for (const Relocation& relocation : variant.first.relocations) {
+        if (relocation.source == Source::buffer) map_.reach(relocation.index);
+      }
+    }
+    map_.walk([&](const View<B>& piece) { return contents_of(piece, stream_); },
+              [&](const StoredWord& word) { follow(word); });
+
+    for (std::size_t i = 0; i < package_.buffers.size(); ++i) {
+      std::vector<std::uint64_t>& offsets = bindings_.buffers[i].pointers;
+      offsets.clear();
+      for (const StoredPointer& pointer : package_.buffers[i].pointers)
+        offsets.push_back(pointer.offset);
+    }
+    return {std::move(package_), std::move(bindings_.buffers)};
+  }
+
+ private:
+  [[nodiscard]] View<B> view_of(const LiveVariable& variable) const {
+    auto& allocator = Context<B>::of(bindings_.device).allocator();
+    return part(allocator.wrap(variable.range, MemoryKind::device, nullptr), variable.range);
+  }
+
+  /// Adds to the package the buffers that it lacks. Each is a root of the walk, unless it is one of
+  /// the executable's own and has neither a name nor a variable.
+  void describe_new_buffers() {
+    for (auto i = static_cast<std::uint32_t>(package_.buffers.size()); i < map_.size(); ++i) {
+      LiveBuffer<B>& live = bindings_.buffers[i];
+      const bool is_new = i >= own_buffers_;
+      // A loaded buffer's address is another process's, and a new one must not overlap it by
+      // chance.
+      Range saved{live.address, live.view.bytes()};
+      while (is_new && addresses_.overlaps(saved)) saved.base += std::uint64_t{1} << 32;
+      addresses_.add(saved);
+      live.address = saved.base;
+
+      const std::optional<VariablePlace> variable = variable_of(live);
+      live.variable = variable ? variable->name : "";
+      package_.buffers.push_back(
+          {live.name, live.role, live.view.dtype, live.view.shape, live.address, variable});
+      if (is_new || variable || !live.name.empty()) map_.reach(i);
+    }
+  }
+
+  /// Kernels reach a variable by name, so a buffer that lies in one must do so once loaded too.
+  [[nodiscard]] std::optional<VariablePlace> variable_of(const LiveBuffer<B>& buffer) const {
+    const Range range = buffer.range();
+    const std::vector<std::uint32_t> found = variable_index_.overlapping(range);
+    if (found.empty()) return std::nullopt;
+    const LiveVariable& variable = variables_[found.front()];
+    if (variable.linked) {
+      throw CaptureError(text("cannot save the module variable ", variable.name,
+                              ": it is initialised with addresses that only the driver can fill "
+                              "in, and is changed or pointed at; set it from the host instead"));
+    }
+    if (intersection(range, variable.range) != range) {
+      throw CaptureError(text("cannot save ", buffer.label(),
+                              ": only part of it is the module variable ", variable.name, " of ",
+                              counted(variable.range.bytes, "byte"),
+                              "; borrow the variable as a tensor, and declare that"));
+    }
+    return VariablePlace{variable.module, variable.name, range.base - variable.range.base};
+  }
+
+  void follow(const StoredWord& word) {
+    const auto refuse = [&](const auto&... why) {
+      throw CaptureError(
+          text("cannot save ", bindings_.buffers[word.holder].label(), ": ", why...));
+    };
+    const auto [target, host_memory] = map_.resolve(word.address);
+    if (host_memory) {
+      refuse("it holds a pointer to ", host_memory_name(*host_memory),
+             "; keep the data on the device");
+    }
+    describe_new_buffers();
+    if (!target) return;
+
+    if (word.reading == Reading::declared_bytes) {
+      refuse(
+          "it holds what reads as a device address; declare it as uint64 if that is a pointer, "
+          "and as int8 if it is data");
+    }
+    // Libraries keep the starts of their tables in variables, which nobody can declare.
+    const bool table_start = package_.buffers[word.holder].variable && target->offset == 0;
+    if (word.reading == Reading::two_numbers && !table_start) {
+      refuse(
+          "it holds what reads both as a device address and as two numbers; borrow it, and "
+          "declare it with its type");
+    }
+    map_.reach(target->buffer);
+    package_.buffers[word.holder].pointers.push_back({word.offset, target->buffer, target->offset});
+  }
+
+  Bindings<B> bindings_;  // a copy, with the buffers that are found here
+  MemoryMap<B> map_;
+  std::vector<LiveVariable> variables_;
+  RangeIndex variable_index_;
+  StreamState<B>& stream_;
+  Package package_;
+  std::uint32_t own_buffers_;
+  RangeSet addresses_;  // of the package's buffers
+};
+
+/// `saved` is the code of the engine's kernels. The function's sample has no outcomes yet. No call
+/// may be queued meanwhile. Throws `CaptureError` for memory that no file can hold.
+template <Backend B>
+Extracted<B> extract(const Engine<B>& engine, SavedCode saved, StreamState<B>& stream) {
+  return Extractor<B>(engine, std::move(saved), stream).run();
+}
+
+}  // namespace reprise::detail

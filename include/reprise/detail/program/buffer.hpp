@@ -1,0 +1,71 @@
+#pragma once
+
+// Memory whose contents belong to an executable, as a package describes it.
+
+#include <reprise/detail/base/bytes.hpp>
+#include <reprise/dtype.hpp>
+#include <reprise/shape.hpp>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace reprise::detail {
+
+enum class Role : std::uint8_t {
+  weight,
+  state,
+  scratch,  ///< Its contents mean nothing between calls, but it cannot move to an arena.
+};
+
+/// A place in one of an executable's buffers. It may lie before or past the buffer's bytes.
+struct BufferOffset {
+  std::uint32_t buffer = 0;
+  std::int64_t offset = 0;
+  bool operator==(const BufferOffset&) const = default;
+};
+
+/// The 8 bytes at `offset` in a buffer are the address of buffer number `buffer` plus `addend`. A
+/// file holds zeros there.
+struct StoredPointer {
+  std::uint64_t offset = 0;
+  std::uint32_t buffer = 0;
+  std::int64_t addend = 0;
+  bool operator==(const StoredPointer&) const = default;
+};
+
+/// A place in a `__device__` or `__constant__` variable of `Code::modules[module]`.
+struct VariablePlace {
+  std::uint32_t module = 0;
+  std::string name;
+  std::uint64_t offset = 0;
+  bool operator==(const VariablePlace&) const = default;
+};
+
+/// Buffers may overlap, as slices do.
+struct Buffer {
+  std::string name;  ///< Empty if the author did not declare it.
+  Role role = Role::weight;
+  DType dtype = DType::uint8;
+  Shape shape;
+  /// Where it lay when compiled. A loaded buffer keeps the low 32 bits. A 32-bit scalar beside
+  /// stale padding can read as an address in the buffer, and that way relocating leaves it intact.
+  Address address = 0;
+  std::optional<VariablePlace> variable{};  ///< The module variable that it is loaded into.
+  std::vector<StoredPointer> pointers{};    ///< Sorted by offset, and disjoint.
+
+  [[nodiscard]] std::uint64_t bytes() const {
+    return static_cast<std::uint64_t>(shape.count()) * size_of(dtype);
+  }
+  bool operator==(const Buffer&) const = default;
+};
+
+/// Whether a file records what its sample leaves in a `Buffer` or a `LiveBuffer`. One that holds
+/// pointers has no outcome, since they differ in each process.
+template <class AnyBuffer>
+bool has_outcome(const AnyBuffer& buffer) {
+  return buffer.role == Role::state && !buffer.name.empty() && buffer.pointers.empty();
+}
+
+}  // namespace reprise::detail

@@ -1,0 +1,49 @@
+#pragma once
+
+// All that a file describes for one architecture, as plain data. `extract` makes a package of a
+// live executable and `bind` does the reverse; `write_file` and `FileReader` take it to and from
+// bytes. The buffers' contents may be gigabytes, so they are streamed beside it.
+
+#include <reprise/detail/base/bytes.hpp>
+#include <reprise/detail/program/buffer.hpp>
+#include <reprise/detail/program/code.hpp>
+#include <reprise/detail/program/function.hpp>
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace reprise::detail {
+
+using Metadata = std::map<std::string, std::string>;
+
+/// What a sample's run left in one tensor.
+struct Outcome {
+  std::uint32_t crc32c = 0;
+  Bytes contents{};  ///< Kept only where there is a tolerance, which no checksum can apply.
+  bool operator==(const Outcome&) const = default;
+};
+
+struct SavedFunction : Function {
+  /// What the sample, if there is one, left in the outputs, the in-place inputs, and each buffer
+  /// that `has_outcome`.
+  std::vector<Outcome> outcomes{};
+  bool operator==(const SavedFunction&) const = default;
+};
+
+struct Package {
+  std::string target;  ///< "cpu", or an architecture such as "sm_90".
+  Metadata metadata{};
+  Code code{};
+  std::vector<Buffer> buffers{};
+  std::vector<SavedFunction> functions{};  ///< They share the code and the buffers.
+
+  /// The function of a package that has one, as each file of version 1 does.
+  [[nodiscard]] const SavedFunction& only_function() const { return functions.front(); }
+  [[nodiscard]] SavedFunction& only_function() { return functions.front(); }
+
+  bool operator==(const Package&) const = default;
+};
+
+}  // namespace reprise::detail

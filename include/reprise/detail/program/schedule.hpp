@@ -1,0 +1,71 @@
+#pragma once
+
+// The work for one shape, with the memory that each node touches. It holds no addresses, and its
+// temporaries do not share memory yet, so passes can reason about it and change it.
+
+#include <reprise/detail/program/graph.hpp>
+#include <reprise/detail/program/node_traits.hpp>
+#include <reprise/detail/program/plan.hpp>
+#include <reprise/shape.hpp>
+
+#include <cstdint>
+#include <limits>
+#include <vector>
+
+namespace reprise::detail {
+
+/// When a temporary was alive, on a clock that ticks at each allocation.
+struct Lifetime {
+  static constexpr std::uint64_t forever = std::numeric_limits<std::uint64_t>::max();
+
+  std::uint64_t born = 0;
+  std::uint64_t died = forever;
+  std::uint64_t born_on = 0;  ///< A stream's id.
+  std::uint64_t died_on = 0;  ///< The stream whose work follows all work on it; 0 if none does.
+
+  /// The host's order of events holds on the device only within one stream.
+  [[nodiscard]] bool ends_before(const Lifetime& other) const {
+    return died <= other.born && died_on != 0 && died_on == other.born_on;
+  }
+  bool operator==(const Lifetime&) const = default;
+};
+
+/// Something that parameters refer to: an argument, a buffer, a temporary, or a value that each
+/// call supplies.
+struct Allocation {
+  Source source = Source::arena;
+  std::uint32_t index = 0;  ///< Of an argument or a buffer.
+  std::uint64_t bytes = 0;  ///< Of an argument or a temporary.
+  Lifetime lifetime{};      ///< Of a temporary.
+  bool operator==(const Allocation&) const = default;
+};
+
+/// A word of a node's parameters that is `offset` bytes into `Schedule::allocations[allocation]`.
+struct Use {
+  Word word;
+  std::uint32_t allocation = 0;
+  std::int64_t offset = 0;
+  Effect effect = Effect::unknown;
+  bool operator==(const Use&) const = default;
+};
+
+struct Schedule {
+  /// In `origins`, a node that a pass made.
+  static constexpr std::uint32_t added = std::numeric_limits<std::uint32_t>::max();
+
+  Graph graph;  ///< The words of `uses` are zero here.
+  /// For each node, its number when it was captured. Passes may number nodes anew.
+  std::vector<std::uint32_t> origins{};
+  std::vector<Allocation> allocations{};
+  std::vector<Use> uses{};  ///< Sorted by word.
+  std::vector<Shape> outputs{};
+  std::uint64_t draws = 0;  ///< How far a call advances the generator.
+
+  std::uint32_t add(const Allocation& allocation) {
+    allocations.push_back(allocation);
+    return static_cast<std::uint32_t>(allocations.size() - 1);
+  }
+  bool operator==(const Schedule&) const = default;
+};
+
+}  // namespace reprise::detail

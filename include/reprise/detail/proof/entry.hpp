@@ -1,0 +1,14 @@
+#pragma once
+
+// The way from `Executable::verify` in. See runtime/entry.hpp.
+
+#include <reprise/detail/runtime/entry.hpp>
+
+namespace reprise::detail {
+
+template <Backend B>
+struct ProofEntry {
+  static void verify(Engine<B>& engine);
+};
+
+}  // namespace reprise::detail

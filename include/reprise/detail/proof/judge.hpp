@@ -1,0 +1,87 @@
+#pragma once
+
+// Holds replays to a reference run.
+
+#include <reprise/detail/base/text.hpp>
+#include <reprise/detail/proof/contents.hpp>
+#include <reprise/detail/proof/difference.hpp>
+#include <reprise/detail/proof/run_sample.hpp>
+#include <reprise/error.hpp>
+
+#include <cstddef>
+#include <functional>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace reprise::detail {
+
+/// Backups of all that a run produced or may have changed.
+template <Backend B>
+using Results = std::vector<Labelled<B>>;
+
+/// An `observe` for `run_sample` that adds to `results`.
+template <Backend B>
+auto collecting(Results<B>& results, Backups<B>& backups) {
+  return [&](const Labelled<B>& live) { results.push_back({live.label, backups.take(live.view)}); };
+}
+
+/// Where two runs first differ, as text.
+template <Backend B>
+std::optional<std::string> difference(const Results<B>& expected, const Results<B>& actual,
+                                      StreamState<B>& stream,
+                                      std::optional<double> tolerance = std::nullopt) {
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    const auto& [label, a] = expected[i];
+    if (i >= actual.size() || a.bytes() != actual[i].view.bytes()) return label + " changes size";
+    const View<B>& b = actual[i].view;
+    if (same_contents(a, b, stream)) continue;
+    for (const Range& piece : pieces_of({0, a.bytes()})) {
+      const auto found =
+          first_difference(a.dtype, contents_of(part(a, piece), stream),
+                           contents_of(part(b, piece), stream), tolerance, piece.base);
+      if (found) return label + ' ' + *found;
+    }
+  }
+  return std::nullopt;
+}
+
+template <Backend B>
+class Judge {
+ public:
+  /// `run_reference` is called once now, and a few times more if a replay ever differs.
+  Judge(std::function<Results<B>()> run_reference, std::optional<double> tolerance,
+        StreamState<B>& stream)
+      : run_reference_(std::move(run_reference)),
+        tolerance_(tolerance),
+        stream_(stream),
+        expected_(run_reference_()) {}
+
+  /// What is wrong with a replay's results, if anything. The tolerance applies only if the
+  /// reference differs from itself; without one, that throws `CaptureError`.
+  std::optional<std::string> mismatch(const Results<B>& actual) {
+    auto found = difference(expected_, actual, stream_);
+    if (!found) return found;
+    // Work that adds in any order can agree with itself by chance.
+    for (; !unsteady_ && reruns_ < 4; ++reruns_)
+      unsteady_ = difference(expected_, run_reference_(), stream_);
+    if (!unsteady_) return found;
+    if (tolerance_) return difference(expected_, actual, stream_, tolerance_);
+    throw CaptureError(
+        text("the function's result changes from run to run (", *unsteady_,
+             "), so no replay can be checked; if the cause is rounding, set "
+             "CompileOptions::tolerance, else look for memory that is read before it "
+             "is written"));
+  }
+
+ private:
+  std::function<Results<B>()> run_reference_;
+  std::optional<double> tolerance_;
+  StreamState<B>& stream_;
+  Results<B> expected_;
+  std::optional<std::string> unsteady_;  // how the reference differed from itself
+  int reruns_ = 0;
+};
+
+}  // namespace reprise::detail

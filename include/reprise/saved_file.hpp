@@ -1,0 +1,116 @@
+#pragma once
+
+#include <reprise/detail/base/config.hpp>
+#include <reprise/detail/base/inside.hpp>
+#include <reprise/detail/base/text.hpp>
+#include <reprise/detail/package/entry.hpp>
+#include <reprise/dtype.hpp>
+#include <reprise/error.hpp>
+#include <reprise/shape.hpp>
+#include <reprise/signature.hpp>
+
+#include <cstddef>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace reprise {
+
+/// A named tensor in a saved file.
+struct TensorInfo {
+  std::string name;
+  DType dtype = DType::float32;
+  Shape shape{};
+  bool operator==(const TensorInfo&) const = default;
+};
+
+/// What a file that `Executable::save` wrote says of itself. Opening one needs no device and runs
+/// no code from it. Copies share the open file, which must not be cut short in place meanwhile.
+class SavedFile {
+ public:
+  /// Checks all of the file but the contents of weights and state, which `Executable::load` checks.
+  /// Throws `FormatError`, or `Error` for a path that cannot be read.
+  explicit SavedFile(const std::filesystem::path& path) : inside_(detail::open_file(path)) {}
+
+  /// The same from a file's bytes, which must outlive this and its copies.
+  explicit SavedFile(std::span<const std::byte> bytes) : inside_(detail::open_file(bytes)) {}
+
+  // There is no move, so no `SavedFile` is ever empty.
+  SavedFile(const SavedFile&) = default;
+  SavedFile& operator=(const SavedFile&) = default;
+
+  /// The `Device::architecture` that it loads on: "sm_90" or the like, or "cpu".
+  [[nodiscard]] const std::string& architecture() const noexcept { return package().target; }
+
+  [[nodiscard]] const Signature& signature() const noexcept { return function().signature; }
+
+  /// The metadata that `compile` or `adopt` was given.
+  [[nodiscard]] const std::map<std::string, std::string>& metadata() const noexcept {
+    return package().metadata;
+  }
+
+  /// The named weights, in the order in which they were declared.
+  [[nodiscard]] std::vector<TensorInfo> weights() const { return named(detail::Role::weight); }
+
+  /// The named state.
+  [[nodiscard]] std::vector<TensorInfo> state() const { return named(detail::Role::state); }
+
+  /// The safetensors file that holds the weights. Empty if they are in this one.
+  [[nodiscard]] std::filesystem::path weights_path() const {
+    return detail::weights_path_of(*inside_);
+  }
+
+  /// The outputs' shapes for tensor inputs of these shapes. Throws `ArgumentError`, as a call
+  /// would, for shapes that the signature does not allow.
+  [[nodiscard]] std::vector<Shape> output_shapes(const std::vector<Shape>& inputs) const {
+    return detail::plan_for(*inside_, inputs).outputs;
+  }
+
+  /// Whether a call with tensor inputs of these shapes draws from the device's generator.
+  [[nodiscard]] bool draws_random_numbers(const std::vector<Shape>& inputs) const {
+    return detail::plan_for(*inside_, inputs).draws != 0;
+  }
+
+  /// Whether it holds the call that `Executable::verify` repeats.
+  [[nodiscard]] bool has_sample() const noexcept { return function().sample.has_value(); }
+
+  /// The sample's elements for input number `input`, repeated or cut to fill `shape`. Throws
+  /// `ArgumentError` if there is no sample, or no such input.
+  [[nodiscard]] std::vector<std::byte> sample_input(std::size_t input, const Shape& shape) const {
+    if (!has_sample() || input >= signature().inputs.size())
+      throw ArgumentError(detail::text("the file has no sample for input ", input));
+    const auto count = static_cast<std::size_t>(shape.count());
+    return detail::repeated(function().sample->inputs[input],
+                            count * size_of(signature().inputs[input].dtype));
+  }
+
+ private:
+  friend detail::Inside;
+
+  [[nodiscard]] const detail::Package& package() const noexcept {
+    return detail::package_of(*inside_);
+  }
+  [[nodiscard]] const detail::Function& function() const noexcept {
+    return package().only_function();
+  }
+
+  [[nodiscard]] std::vector<TensorInfo> named(detail::Role role) const {
+    std::vector<TensorInfo> tensors;
+    for (const detail::Buffer& buffer : package().buffers) {
+      if (buffer.role == role && !buffer.name.empty())
+        tensors.push_back({buffer.name, buffer.dtype, buffer.shape});
+    }
+    return tensors;
+  }
+
+  std::shared_ptr<const detail::FileReader> inside_;
+};
+
+}  // namespace reprise
+
+#if !REPRISE_COMPILED
+#include <reprise/detail/package/entry_definitions.hpp>
+#endif
