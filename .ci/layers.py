@@ -80,6 +80,14 @@ def violation(header, included):
     return None if other in reach(own) else f"{own} may not include {other}"
 
 
+def kind_tests(root):
+    """Each place that asks for a node's kind, and so would take a new kind for none of them."""
+    for path in sorted(root.rglob("*.*pp")):
+        for line, text in enumerate(path.read_text(encoding="utf-8").splitlines(), 1):
+            if re.search(r"(get_if|holds_alternative)<[\w:]*Op>", text):
+                yield f"{path}:{line}: use visit_op, which covers every kind of node"
+
+
 def main(folder):
     headers = read_includes(Path(folder) / "reprise")
     problems = [] if headers else [f"{folder}: no headers found"]
@@ -89,6 +97,7 @@ def main(folder):
         for line, included in includes:
             if reason := violation(header, included):
                 problems.append(f"{folder}/{header}:{line}: may not include {included}: {reason}")
+    problems += kind_tests(Path(folder))
     print("\n".join(problems) or f"layers: {len(headers)} headers in order")
     return 1 if problems else 0
 
