@@ -5,6 +5,7 @@ project(consumer LANGUAGES CXX)
 set(CONSUMER_SUBDIRECTORY "" CACHE PATH "Add reprise from this folder, not by find_package")
 set(CONSUMER_GIT_URL "" CACHE STRING "Fetch reprise from this repository, not by find_package")
 option(CONSUMER_WITH_NVCC "Compile with nvcc, and use the GPU if there is one" OFF)
+option(CONSUMER_ALSO_HEADER_ONLY "Build the program a second time, without reprise::compiled" OFF)
 option(CONSUMER_WITH_BENCH "Ask the package for reprise::bench" OFF)
 
 if(CONSUMER_WITH_NVCC)
@@ -29,7 +30,12 @@ endif()
 require_manners("${before}")
 
 add_executable(consumer consumer.cu)
-target_link_libraries(consumer PRIVATE reprise::reprise reprise::recorder reprise::blas)
+target_link_libraries(consumer PRIVATE reprise::recorder reprise::blas reprise::compiled)
+
+if(CONSUMER_ALSO_HEADER_ONLY)
+  add_executable(header_only consumer.cu)
+  target_link_libraries(header_only PRIVATE reprise::reprise reprise::recorder reprise::blas)
+endif()
 
 if(CONSUMER_WITH_BENCH)
   find_package(reprise CONFIG REQUIRED COMPONENTS bench)

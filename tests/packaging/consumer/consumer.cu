@@ -37,6 +37,23 @@ bool round_trip(const char* path) {
   return right;
 }
 
+#ifdef __CUDACC__
+/// Whether a graph that copies one float does so once it is adopted.
+bool adopts() {
+  const auto x = rp::ones<float>({1});
+  const auto y = rp::zeros<float>({1});
+  cudaStream_t stream = rp::current_stream().native_handle();
+  cudaGraph_t graph = nullptr;
+  cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal);
+  rp::copy(y, x);
+  cudaStreamEndCapture(stream, &graph);
+  const auto copy = rp::adopt(graph, {{"x", x}}, {{"y", y}});
+  cudaGraphDestroy(graph);
+  copy.verify();
+  return rp::as<float>(copy(rp::full<float>({1}, 5))).to_vector() == std::vector<float>{5};
+}
+#endif
+
 }  // namespace
 
 int main(int argc, char** argv) try {
@@ -47,7 +64,7 @@ int main(int argc, char** argv) try {
   const rp::Recorder recorder;
 #ifdef __CUDACC__
   if (rp::is_available() || std::getenv("REPRISE_REQUIRE_GPU") != nullptr) {
-    return round_trip<rp::gpu<>>(argv[1]) ? 0 : 1;
+    return adopts() && round_trip<rp::gpu<>>(argv[1]) ? 0 : 1;
   }
 #endif
   return round_trip<rp::cpu>(argv[1]) ? 0 : 1;
