@@ -19,8 +19,8 @@
 
 namespace reprise::detail {
 
-/// A file that takes its path, whole, at `commit`, or never. Failures throw `Error`, naming the
-/// path and the cause.
+/// Writes a file atomically: it appears at its path, complete, on `commit`, and otherwise not at
+/// all. Failures throw `Error`, naming the path and the cause.
 class AtomicFile {
  public:
   /// A temporary with no name vanishes even if the process is killed, but not every file system
@@ -54,7 +54,7 @@ class AtomicFile {
         return number >= 0;
       });
     }
-    // Undoes the umask. A file system with no permissions refuses, and is none the worse.
+    // Undoes the umask. This fails on a file system with no permissions, which is harmless.
     if (replaces) static_cast<void>(::fchmod(file_.get(), mode));
   }
 
@@ -102,7 +102,7 @@ class AtomicFile {
   void commit_as(const std::string& name) {
     destination_.replace_filename(name);
     struct stat earlier{};
-    if (::stat(destination_.c_str(), &earlier) == 0) {  // whoever could read it still can
+    if (::stat(destination_.c_str(), &earlier) == 0) {  // keep the replaced file's permissions
       static_cast<void>(::fchmod(file_.get(), earlier.st_mode & 0777));
     }
     commit();
@@ -115,7 +115,8 @@ class AtomicFile {
 
   [[nodiscard]] std::string own_link() const { return text("/proc/self/fd/", file_.get()); }
 
-  /// Offers names to `create` until one is free: other threads may be saving beside us.
+  /// Calls `create` with one name after another until one is free, since other threads may be
+  /// saving to the same folder.
   template <class Create>
   void take_temporary_name(const Create& create) {
     for (std::uint64_t attempt = 0;; ++attempt) {

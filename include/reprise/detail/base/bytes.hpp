@@ -12,7 +12,7 @@ namespace reprise::detail {
 
 using Bytes = std::vector<std::byte>;
 
-/// A pointer as kernels' parameters hold it.
+/// A pointer as an integer, as it appears in a kernel's parameters.
 using Address = std::uint64_t;
 
 /// Device memory starts at a multiple of this. Libraries pick kernels by alignments up to it.
@@ -30,7 +30,7 @@ constexpr std::uint64_t round_up(std::uint64_t value, std::uint64_t unit) noexce
   return (value + unit - 1) / unit * unit;
 }
 
-/// The addresses from `base` up to, and without, `end()`.
+/// The half-open range of addresses [`base`, `end()`).
 struct Range {
   Address base = 0;
   std::uint64_t bytes = 0;

@@ -1,7 +1,7 @@
 #pragma once
 
-// The setting is program-wide. The CMake target defines it; without CMake, it
-// follows the toolkit.
+// REPRISE_WITH_CUDA must be the same in the whole program. The CMake target defines it; without
+// CMake, it is 1 if the toolkit's headers are found.
 #ifndef REPRISE_WITH_CUDA
 
 #if __has_include(<cuda_runtime_api.h>)
@@ -11,7 +11,8 @@
 #endif
 #endif
 
-// Program-wide too: NVTX ranges around compiling, saving, loading and calls.
+// Adds NVTX ranges around compiling, saving, loading and calls. It too must be the same in the
+// whole program.
 #ifndef REPRISE_WITH_NVTX
 #define REPRISE_WITH_NVTX 0
 #endif
@@ -22,7 +23,7 @@
 #define REPRISE_COMPILED 0
 #endif
 
-// Marks an entry point that is no template.
+// Marks an entry point that is not a template.
 #if REPRISE_COMPILED
 #define REPRISE_DETAIL_ENTRY
 #else
@@ -36,8 +37,8 @@
 #define REPRISE_HOST_DEVICE
 #endif
 
-// Marks what must be one thing in a process, also when shared libraries hide
-// their symbols: exception types, and each function that holds a static.
+// Marks what must have a single copy in the process, even when shared libraries hide their symbols:
+// exception types, and each function that holds a static.
 #define REPRISE_DETAIL_VISIBLE __attribute__((visibility("default")))
 
 // Names a variable that registers something. The second step lets __COUNTER__ expand first.

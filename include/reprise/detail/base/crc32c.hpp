@@ -1,7 +1,7 @@
 #pragma once
 
 // CRC-32C, chosen because processors have an instruction for it. The instruction is written as
-// assembly so that users need no compiler flag, and is tried for at run time.
+// assembly so that users need no compiler flag, and support for it is detected at run time.
 
 #include <reprise/detail/base/bytes.hpp>
 
@@ -48,7 +48,7 @@ inline std::uint32_t portable_crc32c(std::span<const std::byte> bytes, std::uint
 
 inline bool has_crc_instruction() {
 #if defined(__x86_64__)
-  __builtin_cpu_init();  // a file may be loaded by a static's constructor, before the runtime's
+  __builtin_cpu_init();  // a static's constructor may load a file before libgcc has done this
   return __builtin_cpu_supports("sse4.2");
 #elif defined(__aarch64__)
   return (getauxval(AT_HWCAP) & HWCAP_CRC32) != 0;
@@ -57,7 +57,7 @@ inline bool has_crc_instruction() {
 #endif
 }
 
-/// The checksum of `bytes`, following bytes whose checksum was `crc`.
+/// The checksum of `bytes`. To continue a checksum, pass that of the earlier bytes as `crc`.
 inline std::uint32_t crc32c(std::span<const std::byte> bytes, std::uint32_t crc = 0) {
   if (!has_crc_instruction()) return portable_crc32c(bytes, crc);
   std::uint64_t state = ~crc;

@@ -6,8 +6,8 @@
 
 namespace reprise::detail {
 
-/// Keeps two kinds of work apart, while any number of one kind run together. Work that goes first
-/// holds up all that starts later, so it may nest.
+/// A lock for two groups: any number of one group may hold it together, but never both groups.
+/// `go_first` has priority: even while it waits, it blocks every new `go_second`. So it may nest.
 class Exclusion {
  public:
   class [[nodiscard]] Guard {

@@ -11,7 +11,8 @@ struct Inside {
     return object.inside_;
   }
 
-  /// Selects the private constructor, and keeps it from competing with the public ones.
+  /// A passkey that selects a private constructor, and keeps it from competing with the public
+  /// ones.
   struct Key {};
 
   template <class Public, class... Parts>

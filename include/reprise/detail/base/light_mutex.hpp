@@ -7,8 +7,9 @@
 
 namespace reprise::detail {
 
-/// A lock for the call path, where it is almost always free: one atomic operation to take and none
-/// to release, against two and two library calls for `std::mutex`. The price is that waiters poll.
+/// A spin lock for the call path, where it is almost always free. Locking and unlocking take one
+/// atomic read-modify-write in all; `std::mutex` takes two, plus two library calls. The price is
+/// that waiters poll.
 class LightMutex {
  public:
   [[gnu::always_inline]] void lock() noexcept {

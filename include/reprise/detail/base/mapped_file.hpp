@@ -21,18 +21,18 @@ inline std::string_view as_text(std::span<const std::byte> bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
-/// What a clone holds in place of a large file that was not fetched.
+/// Whether this is the stub that Git LFS leaves in place of a large file that was not fetched.
 inline bool is_lfs_pointer(std::string_view contents) {
   return contents.starts_with("version https://git-lfs");
 }
 
-/// A file's bytes, read as they are touched. Copies share the mapping. The file may be deleted or
-/// replaced meanwhile, but not cut short in place.
+/// A read-only memory mapping of a file. Copies share the mapping. The file may be deleted or
+/// replaced meanwhile, but not truncated in place.
 class MappedFile {
  public:
   MappedFile() = default;
 
-  /// Throws `Error`, with only the cause.
+  /// Throws `Error`, whose message gives the cause but not the path.
   explicit MappedFile(const std::filesystem::path& path) {
     const auto require = [&](bool holds, const char* cause = nullptr) {
       if (!holds) throw Error(cause != nullptr ? cause : system_cause());
@@ -44,7 +44,7 @@ class MappedFile {
     require(!S_ISDIR(status.st_mode), "it is a folder");
     require(S_ISREG(status.st_mode), "it is a pipe or a device");
     const auto size = static_cast<std::size_t>(status.st_size);
-    if (size == 0) return;  // which mmap refuses
+    if (size == 0) return;  // mmap refuses a length of 0
     void* const base = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
     require(base != MAP_FAILED);
     mapping_.reset(base, [size](void* address) { ::munmap(address, size); });
@@ -55,7 +55,8 @@ class MappedFile {
     return {static_cast<const std::byte*>(mapping_.get()), size_};
   }
 
-  /// Takes share `part` of `parts` out of the page tables; touching it again maps it again.
+  /// Splits the mapping into `parts` equal parts, and drops number `part` from the page tables.
+  /// Touching it again maps it again.
   void drop_pages(std::size_t part, std::size_t parts) const noexcept {
     const std::size_t share = round_up(size_ / parts + 1, std::size_t{2} << 20);
     if (part * share >= size_) return;

@@ -8,11 +8,11 @@
 
 namespace reprise::detail {
 
-/// CUDA takes addresses in two places: below this, or wherever the system puts new mappings. Which
-/// one an allocation gets depends on what the process did before.
+/// CUDA allocates in two regions of the address space: below this address, or wherever the system
+/// puts new mappings. Which one an allocation gets depends on what the process did before.
 inline constexpr Address low_addresses = Address{1} << 42;
 
-/// An address in the second place, or 0.
+/// An address in the region where the system puts new mappings, or 0 on failure.
 inline Address among_new_mappings() {
   void* const probe = ::mmap(nullptr, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (probe == MAP_FAILED) return 0;
@@ -29,7 +29,8 @@ struct MappingLike {
         lead(range.base - first_page),
         mapped_bytes(round_up(lead + range.bytes, page)) {}
 
-  /// Address space to reserve: wherever it lands, the right place is within it.
+  /// The address space to reserve. With 4 GiB extra, it includes the right low 32 bits wherever it
+  /// starts.
   [[nodiscard]] std::uint64_t reserved_bytes() const { return mapped_bytes + window; }
   /// Where to map pages in a reservation that starts at `reserved`.
   [[nodiscard]] Address place_in(Address reserved) const {
@@ -37,7 +38,7 @@ struct MappingLike {
   }
 
   Address first_page;
-  std::uint64_t lead;  ///< From the first page to the range.
+  std::uint64_t lead;  ///< Bytes from the start of the first page to the range.
   std::uint64_t mapped_bytes;
 };
 

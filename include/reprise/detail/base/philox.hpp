@@ -8,7 +8,8 @@
 
 namespace reprise::detail {
 
-/// Selects one of the generator's sequences. Each random kernel takes the next offset.
+/// A seed and an offset, which select one of the generator's sequences. Each random kernel takes
+/// the next offset.
 struct Draw {
   std::uint64_t seed = 0;
   std::uint64_t offset = 0;

@@ -9,8 +9,8 @@
 
 namespace reprise::detail {
 
-/// Notices `fork`. A child has neither its parent's threads nor a usable CUDA context, so there
-/// calls throw and destructors leave things alone.
+/// Detects `fork`. A child has neither its parent's threads nor a usable CUDA context, so in a
+/// child reprise's calls throw and its destructors release nothing.
 class REPRISE_DETAIL_VISIBLE Process {
  public:
   /// Called when a back end starts.

@@ -65,13 +65,13 @@ class RangeSet {
   }
 
  private:
-  std::map<Address, Address> bases_;  // of ranges that do not touch, by their ends
+  std::map<Address, Address> bases_;  // maps each range's end to its base; no two touch
 };
 
 /// Finds which of some numbered ranges, which may overlap, hold an address.
 class RangeIndex {
  public:
-  /// A number may be given again, for a range that has grown.
+  /// The same number may be added again, for a range that has grown.
   void add(Range range, std::uint32_t number) {
     if (range.bytes == 0) return;
     split_at(range.base);
@@ -118,7 +118,7 @@ class RangeIndex {
     piece->second.base = address;
   }
 
-  std::map<Address, Piece> pieces_;  // by their ends
+  std::map<Address, Piece> pieces_;  // keyed by each piece's end
 };
 
 }  // namespace reprise::detail

@@ -8,8 +8,8 @@
 
 namespace reprise::detail {
 
-/// A fixed number of elements, off the heap if there are at most `Inline`. They start as a local
-/// variable does: a number has no value until it is given one.
+/// A fixed number of elements, stored inline if there are at most `Inline`. They are
+/// default-initialised, so a number is indeterminate until it is assigned.
 template <class T, std::size_t Inline>
 class SmallVector {
  public:

@@ -9,8 +9,9 @@
 
 namespace reprise::detail {
 
-/// Throws `ArgumentError` unless `stride_of(axis)`, in elements, lays `shape` out as a tensor is.
-/// Libraries put anything in a stride that is never multiplied by more than 0, so those pass.
+/// Throws `ArgumentError` unless `stride_of(axis)`, in elements, is dense and row-major for
+/// `shape`. It ignores the stride of an axis of size 1, and all strides of an empty shape, since
+/// libraries put arbitrary values there.
 template <class StrideOf>
 void require_row_major(const char* what, const Shape& shape, StrideOf stride_of) {
   if (shape.count() == 0) return;

@@ -7,7 +7,7 @@
 
 namespace reprise::detail {
 
-/// Prints its arguments into one string. Cold: it is for messages, built on
+/// Prints its arguments into one string. It is marked cold, since messages are built only on
 /// failure.
 template <class... Parts>
 [[gnu::cold, gnu::noinline]] std::string text(const Parts&... parts) {
@@ -29,7 +29,7 @@ std::string join(const Range& items, Show show) {
   return result;
 }
 
-/// "1 input", "2 inputs".
+/// A count with its noun: "1 input", "2 inputs".
 inline std::string counted(std::uint64_t count, const char* noun) {
   return text(count, ' ', noun, count == 1 ? "" : "s");
 }

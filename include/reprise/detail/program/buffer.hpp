@@ -16,7 +16,8 @@ namespace reprise::detail {
 enum class Role : std::uint8_t {
   weight,
   state,
-  scratch,  ///< Its contents mean nothing between calls, but it cannot move to an arena.
+  /// Its contents mean nothing between calls, but it cannot move into the arena.
+  scratch,
 };
 
 /// A place in one of an executable's buffers. It may lie before or past the buffer's bytes.
@@ -49,8 +50,9 @@ struct Buffer {
   Role role = Role::weight;
   DType dtype = DType::uint8;
   Shape shape;
-  /// Where it lay when compiled. A loaded buffer keeps the low 32 bits. A 32-bit scalar beside
-  /// stale padding can read as an address in the buffer, and that way relocating leaves it intact.
+  /// Its address when compiled. A loaded buffer keeps the low 32 bits, because a 32-bit scalar
+  /// beside stale padding can look like an address in the buffer. Relocating that word then leaves
+  /// the scalar intact.
   Address address = 0;
   std::optional<VariablePlace> variable{};  ///< The module variable that it is loaded into.
   std::vector<StoredPointer> pointers{};    ///< Sorted by offset, and disjoint.
@@ -61,8 +63,8 @@ struct Buffer {
   bool operator==(const Buffer&) const = default;
 };
 
-/// Whether a file records what its sample leaves in a `Buffer` or a `LiveBuffer`. One that holds
-/// pointers has no outcome, since they differ in each process.
+/// Whether a file records the contents of this `Buffer` or `LiveBuffer` after the sample has run. A
+/// buffer that holds pointers has no outcome, since they differ in each process.
 template <class AnyBuffer>
 bool has_outcome(const AnyBuffer& buffer) {
   return buffer.role == Role::state && !buffer.name.empty() && buffer.pointers.empty();

@@ -19,11 +19,10 @@ struct Module {
   bool operator==(const Module& other) const { return *image == *other.image; }
 };
 
-/// A kernel is its module and its name: two modules may use one name for
-/// different code.
+/// A kernel is identified by its module and its name: two modules may use one name for different
+/// code.
 struct Kernel {
-  /// An index into `Code::modules`. A `cpu` kernel has none: the loading
-  /// program must know it.
+  /// An index into `Code::modules`. A `cpu` kernel has none: the loading program must register it.
   std::optional<std::uint32_t> module;
   std::string name;
   std::vector<Attribute> attributes{};
@@ -41,7 +40,7 @@ struct LiveVariable {
   std::uint32_t module = 0;  ///< An index into `Code::modules`.
   std::string name;
   Range range{};
-  bool changed = false;  ///< From what its module's image gives it.
+  bool changed = false;  ///< Its contents differ from the initial ones in the cubin.
   bool linked = false;   ///< The driver writes addresses into it as the module loads.
 };
 

@@ -17,7 +17,8 @@
 
 namespace reprise::detail {
 
-/// One number of a plan, counted as `for_each_number` visits them, over a variant's shapes.
+/// A number that differs among a variant's plans, with its value for each shape. `field` is its
+/// position in the order of `for_each_number`.
 struct VaryingField {
   std::uint64_t field = 0;
   Series values;
@@ -57,7 +58,7 @@ struct Function {
   std::vector<Variant> variants{};
   Series variant_of{};            ///< For each shape, its variant.
   Series place_of{};              ///< For each shape, its position among that variant's shapes.
-  std::uint64_t arena_bytes = 0;  ///< The most that any shape needs.
+  std::uint64_t arena_bytes = 0;  ///< The largest arena that any shape needs.
   std::optional<Sample> sample{};
   bool operator==(const Function&) const = default;
 };

@@ -30,7 +30,7 @@ struct EmptyOp {
   bool operator==(const EmptyOp&) const = default;
 };
 
-/// Runs a kernel. The parameters are the kernel's arguments, flat.
+/// Runs a kernel. The parameters are the kernel's arguments, packed into one buffer.
 struct KernelOp {
   std::uint32_t kernel = 0;  ///< An index into the kernel table that goes with the graph.
   std::array<std::uint32_t, 3> grid{1, 1, 1};
@@ -140,14 +140,14 @@ std::uint32_t intern(std::vector<T>& table, const std::type_identity_t<T>& item)
   return static_cast<std::uint32_t>(found - table.begin());
 }
 
-/// What a capture recorded, with the addresses that it had then.
+/// A captured graph, with the addresses that it had during the capture.
 struct Capture {
   Graph graph;
   std::vector<KernelHandle> kernels;
-  /// Memory that the graph allocated and freed again; its nodes for that are
-  /// now empty ones.
+  /// Memory that the graph allocated and freed again. Its allocation and free nodes have been
+  /// replaced by empty nodes.
   std::vector<Range> allocations{};
-  /// Keeps those addresses reserved, and alive whatever was tied to the graph, such as the
+  /// Keeps those addresses reserved, and keeps alive whatever was tied to the graph, such as the
   /// arguments of host nodes.
   std::shared_ptr<void> owner{};
 };

@@ -18,7 +18,7 @@ struct InputRequest {
   std::vector<std::variant<std::int64_t, Dim>> shape{};
   bool scalar = false;
   bool in_place = false;
-  Bytes sample{};  ///< Empty for none. Repeated or cut to fit each shape.
+  Bytes sample{};  ///< Empty if none was given. It is repeated or cut to fit each shape.
 };
 
 }  // namespace reprise::detail

@@ -20,12 +20,12 @@ enum class Effect : std::uint8_t {
 };
 
 struct NodeTraits {
-  std::string_view name;          ///< In files, and in the command's reports.
-  std::string_view noun;          ///< In messages.
+  std::string_view name;          ///< Its name in files, and in the command's reports.
+  std::string_view noun;          ///< Its name in error messages.
   bool calls_host = false;        ///< No file can hold such a node.
   std::size_t address_bytes = 0;  ///< Only this many bytes of its parameters can hold addresses.
-  Effect first_effect = Effect::unknown;  ///< Through the first word.
-  Effect other_effect = Effect::unknown;  ///< Through each later word.
+  Effect first_effect = Effect::unknown;  ///< On what the first word points to.
+  Effect other_effect = Effect::unknown;  ///< On what each later word points to.
 
   [[nodiscard]] Effect effect_at(std::uint32_t offset) const {
     return offset == 0 ? first_effect : other_effect;

@@ -21,7 +21,7 @@ using Metadata = std::map<std::string, std::string>;
 /// What a sample's run left in one tensor.
 struct Outcome {
   std::uint32_t crc32c = 0;
-  Bytes contents{};  ///< Kept only where there is a tolerance, which no checksum can apply.
+  Bytes contents{};  ///< Kept only if there is a tolerance, which needs the values themselves.
   bool operator==(const Outcome&) const = default;
 };
 
@@ -39,7 +39,7 @@ struct Package {
   std::vector<Buffer> buffers{};
   std::vector<SavedFunction> functions{};  ///< They share the code and the buffers.
 
-  /// The function of a package that has one, as each file of version 1 does.
+  /// The function of a package that has only one, as each file of version 1 does.
   [[nodiscard]] const SavedFunction& only_function() const { return functions.front(); }
   [[nodiscard]] SavedFunction& only_function() { return functions.front(); }
 

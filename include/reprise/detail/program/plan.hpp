@@ -15,7 +15,7 @@ enum class Source : std::uint8_t {
   input,        ///< The address of input `index`; for a scalar, its bits.
   scalar_high,  ///< The upper 32 bits of scalar input `index`.
   output,       ///< The address of output `index`.
-  arena,        ///< The address of the lane's arena, which holds the temporaries.
+  arena,        ///< The address of the stream's arena, which holds the temporaries.
   buffer,       ///< The address of buffer `index`.
   seed,         ///< The generator's seed.
   draw,         ///< The generator's offset when the call began.

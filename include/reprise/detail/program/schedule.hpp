@@ -21,9 +21,11 @@ struct Lifetime {
   std::uint64_t born = 0;
   std::uint64_t died = forever;
   std::uint64_t born_on = 0;  ///< A stream's id.
-  std::uint64_t died_on = 0;  ///< The stream whose work follows all work on it; 0 if none does.
+  /// The id of a stream that is ordered after all work on it; 0 if there is none.
+  std::uint64_t died_on = 0;
 
-  /// The host's order of events holds on the device only within one stream.
+  /// Whether this is dead on the device before `other` is born. The order in which the host frees
+  /// and allocates holds on the device only within one stream.
   [[nodiscard]] bool ends_before(const Lifetime& other) const {
     return died <= other.born && died_on != 0 && died_on == other.born_on;
   }
@@ -34,13 +36,14 @@ struct Lifetime {
 /// call supplies.
 struct Allocation {
   Source source = Source::arena;
-  std::uint32_t index = 0;  ///< Of an argument or a buffer.
-  std::uint64_t bytes = 0;  ///< Of an argument or a temporary.
-  Lifetime lifetime{};      ///< Of a temporary.
+  std::uint32_t index = 0;  ///< Set for an argument or a buffer.
+  std::uint64_t bytes = 0;  ///< Set for an argument or a temporary.
+  Lifetime lifetime{};      ///< Set for a temporary.
   bool operator==(const Allocation&) const = default;
 };
 
-/// A word of a node's parameters that is `offset` bytes into `Schedule::allocations[allocation]`.
+/// A word of a node's parameters that points `offset` bytes into
+/// `Schedule::allocations[allocation]`.
 struct Use {
   Word word;
   std::uint32_t allocation = 0;
@@ -50,11 +53,11 @@ struct Use {
 };
 
 struct Schedule {
-  /// In `origins`, a node that a pass made.
+  /// In `origins`, marks a node that a pass added.
   static constexpr std::uint32_t added = std::numeric_limits<std::uint32_t>::max();
 
   Graph graph;  ///< The words of `uses` are zero here.
-  /// For each node, its number when it was captured. Passes may number nodes anew.
+  /// For each node, its number when it was captured. Passes may renumber the nodes.
   std::vector<std::uint32_t> origins{};
   std::vector<Allocation> allocations{};
   std::vector<Use> uses{};  ///< Sorted by word.

@@ -7,9 +7,9 @@
 
 namespace reprise::detail {
 
-/// A staircase: from position `start`, the value is `first`, and rises by
-/// `step` after every `period` positions. A run lasts until the next one
-/// starts. Arithmetic wraps.
+/// A step function: from position `start`, the value is `first`, and rises by `step` after every
+/// `period` positions. For example, 1, 1, 3, 3, 5, 5 has first 1, step 2 and period 2. A run lasts
+/// until the next one starts. Arithmetic wraps.
 struct Run {
   std::uint64_t start = 0;
   std::int64_t first = 0;
@@ -18,9 +18,9 @@ struct Run {
   bool operator==(const Run&) const = default;
 };
 
-/// A sequence of integers, packed without loss. Sizes, grids and offsets are
-/// staircases in a dimension, so a million of them are a run or two. Starts
-/// ascend from 0, and periods are positive.
+/// A sequence of integers, packed without loss. Sizes, grids and offsets are step functions of a
+/// dimension, as a grid of `ceil(n / 256)` blocks is, so a million of them take a run or two.
+/// Starts ascend from 0, and periods are positive.
 struct Series {
   std::vector<Run> runs;
 
@@ -39,8 +39,8 @@ struct Series {
   bool operator==(const Series&) const = default;
 };
 
-/// Packs values as they come: equal values make a stair, and like stairs make a
-/// run.
+/// Packs values as they come. Equal values in a row make a stair, and stairs of the same length and
+/// rise make a run.
 class SeriesBuilder {
  public:
   void push(std::int64_t value, std::uint64_t repeats = 1) {
@@ -75,7 +75,7 @@ class SeriesBuilder {
   }
 
   Series series_;
-  std::uint64_t start_ = 0;  // of the open stair
+  std::uint64_t start_ = 0;  // of the stair that is still growing
   std::uint64_t length_ = 0;
   std::int64_t value_ = 0;
 };

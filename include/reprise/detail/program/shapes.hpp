@@ -13,7 +13,7 @@
 
 namespace reprise::detail {
 
-/// Saturates instead of overflowing.
+/// The number of shapes that the signature allows. It saturates instead of overflowing.
 inline std::uint64_t shape_count(const Signature& signature) {
   std::uint64_t count = 1;
   for (const Dim& dim : signature.dims) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Checks the invariants that the rest of the library indexes by without looking.
+// Checks the invariants that let the rest of the library index a package with no bounds checks.
 
 #include <reprise/detail/program/code.hpp>
 #include <reprise/detail/program/package.hpp>
@@ -55,15 +55,16 @@ inline void validate(const Function& function, std::size_t buffers, const Plan& 
   validation::check_relocations(function.signature, buffers, plan);
 }
 
-/// The plan of shape number `shape`. Loading checks only each variant's first, so this checks it.
+/// The plan of shape number `shape`. It is validated here, since loading validates only the first
+/// plan of each variant.
 inline Plan checked_plan(const Function& function, std::size_t buffers, std::uint64_t shape) {
   Plan plan = unpack(function, shape);
   validate(function, buffers, plan, shape);
   return plan;
 }
 
-/// Throws `FormatError` unless every shape of each function can be unpacked, and every index leads
-/// somewhere. Of each variant's plans it checks the first, as there may be millions.
+/// Throws `FormatError` unless every shape of each function can be unpacked, and every index is in
+/// range. It checks only the first plan of each variant, as there may be millions.
 inline void validate(const Package& package) {
   using validation::require;
   const Code& code = package.code;

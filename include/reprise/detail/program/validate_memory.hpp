@@ -1,6 +1,6 @@
 #pragma once
 
-// Checks buffers, and what a sample says it left in them.
+// Validates buffers, and a sample with its recorded outcomes.
 
 #include <reprise/detail/program/buffer.hpp>
 #include <reprise/detail/program/code.hpp>
@@ -85,7 +85,7 @@ inline std::vector<std::uint64_t> outcome_sizes(const Signature& signature,
   return bytes;
 }
 
-/// The function has a sample, and the rest of it is valid.
+/// `function` must have a sample, and be valid otherwise.
 inline void check_sample(const SavedFunction& function, const std::vector<Buffer>& buffers) {
   const Sample& sample = *function.sample;
   const std::uint64_t shapes = shape_count(function.signature);

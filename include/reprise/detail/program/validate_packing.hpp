@@ -30,7 +30,7 @@ struct Bounds {
   bool operator==(const Bounds&) const = default;
 };
 
-/// Takes time by the run, not by the value: a run is monotonic, so its ends bound it.
+/// Checks each run, not each value: a run is monotonic, so its first and last values bound it.
 inline void check_series(const Series& series, std::uint64_t length, Bounds bounds,
                          const char* what) {
   require(!series.runs.empty() && series.runs.front().start == 0, "the series of ", what,
@@ -81,7 +81,7 @@ inline std::vector<Members> check_numbering(const Function& function) {
 
     Members& variant = members[static_cast<std::size_t>(Series::value_in(run, shape))];
     if (variant.count == 0) variant.first = shape;
-    // A staircase that rises by one twice in a row always does.
+    // Three places are enough: a run that rises by one twice in a row has step 1 and period 1.
     for (std::uint64_t i = 0; i < std::min<std::uint64_t>(length, 3); ++i) {
       const std::int64_t place = Series::value_in(place_of.runs[place_run], shape + i);
       require(std::cmp_equal(place, variant.count + i), "shape ", shape + i, " has place ", place,
@@ -93,7 +93,7 @@ inline std::vector<Members> check_numbering(const Function& function) {
   return members;
 }
 
-/// Checks that unpacking narrows no value, and makes only shapes that exist.
+/// Checks that each varying value fits its field, and that output sizes stay within the signature.
 inline void check_varying(const Signature& signature, const Variant& variant,
                           std::uint64_t shapes) {
   if (variant.varying.empty()) return;

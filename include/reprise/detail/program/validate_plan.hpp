@@ -21,7 +21,7 @@ inline void check_attributes(const std::vector<Attribute>& attributes) {
   }
 }
 
-/// Whether `planes` of `height` rows lie clear of each other, and end within 64 bits.
+/// Whether `planes` planes of `height` rows do not overlap, and their extent fits in 64 bits.
 inline bool is_layout(std::uint64_t width, std::uint64_t height, std::uint64_t planes,
                       std::uint64_t pitch, std::uint64_t rows) {
   if (height == 0 || planes == 0) return false;
