@@ -1,6 +1,6 @@
 #pragma once
 
-// What the layers above ask of a kind of device.
+// The concepts that a back end must satisfy for the layers above it.
 
 #include <reprise/detail/base/bytes.hpp>
 #include <reprise/detail/base/has_flag.hpp>
@@ -20,7 +20,7 @@ namespace reprise::detail {
 struct StreamInfo {
   int device = 0;
   int priority = 0;
-  std::uint64_t id = 0;  ///< Never used again in this process, unlike a handle.
+  std::uint64_t id = 0;  ///< Unlike a handle, an id is never reused in this process.
 };
 
 enum class MemoryKind : std::uint8_t { unknown, device, pinned, managed };
@@ -37,10 +37,10 @@ template <class B>
 concept DeviceBackend = requires(int device) {
   { B::name } -> std::convertible_to<const char*>;
   { B::device_count() } noexcept -> std::same_as<int>;
-  B::require_devices();  // throws the reason why there are none
+  B::require_devices();  // throws, with the reason, if there are none
   B::init(device);
   { B::current_device() } -> std::same_as<int>;
-  { B::is_current(device) } -> std::same_as<bool>;  // and ready for calls on this thread
+  { B::is_current(device) } -> std::same_as<bool>;  // and this thread has its context
   B::set_device(device);
   typename B::OnDevice;  // makes a device current while it lives
   { B::properties(device) } -> std::same_as<DeviceProperties>;
@@ -66,13 +66,14 @@ concept StreamBackend = requires(int device, typename B::Stream stream, typename
   B::wait(stream, event);
   { B::query(event) } -> std::same_as<bool>;
   B::synchronize(event);
-  { B::elapsed_ms(event, event) } -> std::same_as<std::optional<float>>;  // none until finished
+  { B::elapsed_ms(event, event) } -> std::same_as<std::optional<float>>;  // none until both finish
 };
 
 template <class B>
 concept MemoryBackend =
     requires(int device, typename B::Stream stream, void* pointer, std::size_t bytes, Range range) {
-      // These three return null when memory has run out. The second keeps the range's low 32 bits.
+      // These three return null when memory has run out. `allocate_like` gives memory whose
+      // addresses have the same low 32 bits as the range's.
       { B::allocate(device, bytes) } -> std::same_as<void*>;
       { B::allocate_like(device, range) } -> std::same_as<std::shared_ptr<std::byte>>;
       { B::allocate_pinned(bytes) } -> std::same_as<std::shared_ptr<std::byte>>;
@@ -82,16 +83,16 @@ concept MemoryBackend =
       { B::device_of(pointer) } -> std::same_as<int>;  // throws if no device can reach it
 
       B::copy(pointer, pointer, bytes, stream);
-      B::upload(pointer, pointer, bytes, stream);  // the host source may go once this returns
+      B::upload(pointer, pointer, bytes, stream);  // the source may be freed on return
       B::fill(pointer, std::uint32_t{}, FillOp{}, stream);
     };
 
-/// As much of capturing as streams and tensors must know. The rest is in `B::Graphs`, a
+/// The part of stream capture that streams and tensors need. The rest is in `B::Graphs`, a
 /// `GraphBackend` that is only declared here, so that the device layer compiles quickly without it.
 template <class B>
 concept CaptureAware = requires(typename B::Stream stream) {
   { B::is_capturing(stream) } -> std::same_as<bool>;
-  B::keep_in_capture(stream, HostFunction{}, nullptr);  // called when the graph's last use is over
+  B::keep_in_capture(stream, HostFunction{}, nullptr);  // calls it after the graph's last use
   typename B::BesideCapture;  // while it lives, this thread's calls do not break its capture
   typename B::Graphs;
   typename B::ForeignGraph;  // a graph that other code captured, for `Graphs::read`
@@ -100,7 +101,7 @@ concept CaptureAware = requires(typename B::Stream stream) {
 template <class B>
 concept Backend = DeviceBackend<B> && StreamBackend<B> && MemoryBackend<B> && CaptureAware<B>;
 
-/// What both back ends say of the mistakes that end a capture.
+/// The messages that both back ends give for the mistakes that end a capture.
 namespace capture_mistake {
 
 inline constexpr const char* waited =

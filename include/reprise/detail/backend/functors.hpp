@@ -1,7 +1,7 @@
 #pragma once
 
 // The bodies of the built-in kernels. A `cpu` file holds their names and their members' bytes, so
-// neither ever changes.
+// neither names nor layouts may change.
 
 #include <reprise/detail/base/config.hpp>
 #include <reprise/detail/base/philox.hpp>
@@ -77,7 +77,7 @@ struct Binary {
   }
 };
 
-/// For a host value on the left of an operation that does not commute.
+/// Swaps the operands, for a host value on the left of an operation that does not commute.
 template <class Op>
 struct Reversed {
   template <class T>
@@ -120,7 +120,8 @@ struct Tile {
   REPRISE_HOST_DEVICE void operator()(std::int64_t i) const { out[i] = row[i % width]; }
 };
 
-/// The top bits of a block as a fraction in [0, 1), with as many bits as `T` holds exactly.
+/// The top bits of two random words as a fraction in [0, 1), with as many bits as `T` holds
+/// exactly.
 template <FloatElement T>
 REPRISE_HOST_DEVICE T fraction(std::uint32_t high, std::uint32_t low) {
   if constexpr (std::same_as<T, double>) {
@@ -157,8 +158,8 @@ struct Normal {
   }
 };
 
-/// The `cpu` tag's matrix product: `out = a * b`, or `out += a * b`, with `a` of `inner` columns
-/// and `out` of `columns`.
+/// The `cpu` tag's matrix product: `out = a * b`, or `out += a * b`, where `a` has `inner` columns
+/// and `out` has `columns`.
 template <class T>
 struct Product {
   using Sum = std::conditional_t<std::same_as<T, double>, double, float>;

@@ -10,17 +10,19 @@
 
 namespace reprise::detail {
 
-/// What executables ask of a kind of device. All of it wants the stream's device to be current.
+/// The graph operations that executables need from a back end. Each requires the stream's device to
+/// be current.
 template <class G, class Stream>
 concept GraphBackend = requires(Stream stream, const Graph& graph,
                                 std::span<const KernelHandle> kernels, const Code& code,
                                 typename G::Instance instance, const Node& node) {
   G::begin_capture(stream);
-  { G::end_capture(stream) } -> std::same_as<Capture>;  // ends it also when it throws
+  { G::end_capture(stream) } -> std::same_as<Capture>;  // ends the capture even if it throws
   G::add_to_capture(stream, graph, kernels);
 
   requires std::constructible_from<typename G::Instance, const Graph&, decltype(kernels), Stream>;
-  // Only the node's `params` change, and they never move. False: build a new instance.
+  // Between patches the node's `params` may change, but must stay at one address. If `patch`
+  // returns false, the caller must build a new instance.
   { instance.patch(std::size_t{}, node) } -> std::same_as<bool>;
   instance.launch(stream);
 
@@ -28,7 +30,7 @@ concept GraphBackend = requires(Stream stream, const Graph& graph,
   { G::flag_difference(nullptr, nullptr, nullptr, std::size_t{}, stream) } -> std::same_as<bool>;
 
   { G::kernel_name(KernelHandle{}) } -> std::same_as<std::string>;  // for messages
-  { G::has_textures() } -> std::same_as<bool>;  // whose handles look like any integer
+  { G::has_textures() } -> std::same_as<bool>;  // their handles look like any integer
   { G::save_code(kernels) } -> std::same_as<SavedCode>;
   { G::load_code(code) } -> std::same_as<LoadedCode>;
   { G::find_variable(ModuleHandle{}, std::string{}) } -> std::same_as<Range>;  // empty for none

@@ -18,7 +18,7 @@ struct REPRISE_DETAIL_VISIBLE Devices {
   static constexpr const char* name = "cpu";
 
   static int device_count() noexcept { return count(); }
-  /// Lets tests try code for several devices. They all use the host's memory.
+  /// Lets tests simulate several devices. They all use the host's memory.
   static void set_device_count(int devices) noexcept { count() = devices; }
   static void require_devices() {}
   static void init(int /*device*/) { Process::watch_for_fork(); }

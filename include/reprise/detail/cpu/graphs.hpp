@@ -51,7 +51,8 @@ struct Graphs : private Streams<> {
 
   static Capture read(const Capture* graph) { return *graph; }
 
-  /// The graph's first nodes follow the stream's work, and the stream then follows its last ones.
+  /// Appends `graph` to the stream's capture. Its roots wait for the stream's earlier work, and the
+  /// stream's later work waits for its leaves.
   static void add_to_capture(Stream stream, const Graph& graph,
                              std::span<const KernelHandle> kernels) {
     std::vector<std::vector<std::uint32_t>> awaited(graph.nodes.size());

@@ -20,7 +20,8 @@ class REPRISE_DETAIL_VISIBLE KernelTable {
     return *names;
   }
 
-  /// Runs before `main`, so a name given to two functors is refused when it is used.
+  /// This runs before `main`, where it cannot throw. So a name that is given to two functors is
+  /// refused only when it is used.
   bool add(const std::string& name, const IndexKernel& kernel) {
     const std::scoped_lock lock(mutex_);
     Entry& entry = entries_.try_emplace(name, Entry{&kernel}).first->second;

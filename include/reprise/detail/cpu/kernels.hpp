@@ -22,7 +22,7 @@ struct IndexKernel {
 
 template <class Functor>
 void run_indices(std::span<const std::byte> params) {
-  // A closure has no default constructor to read into.
+  // A lambda has no default constructor, so `read_at` cannot read one directly.
   const auto functor =
       std::bit_cast<Functor>(read_at<std::array<std::byte, sizeof(Functor)>>(params, 8));
   const auto count = read_at<std::int64_t>(params, 0);

@@ -17,7 +17,7 @@ namespace reprise::detail::host {
 
 template <class = void>
 struct REPRISE_DETAIL_VISIBLE Memory {
-  static constexpr std::size_t page_bytes = std::size_t{64} << 10;  // a multiple of any host's
+  static constexpr std::size_t page_bytes = std::size_t{64} << 10;  // a multiple of any page size
 
   static void* allocate(int /*device*/, std::size_t bytes) {
     return map(bytes, MemoryKind::device);
@@ -29,7 +29,7 @@ struct REPRISE_DETAIL_VISIBLE Memory {
 
   static std::shared_ptr<std::byte> allocate_like(int /*device*/, Range range) {
     const MappingLike layout(range, page_bytes);
-    // Low if there is room, where CUDA puts such mappings.
+    // Ask for a low address, since CUDA puts such mappings there.
     static std::atomic<Address> turn{0};
     std::byte* const hint = pointer_to((1 + turn++ % 32) << 33);
     void* reserved = mmap(hint, layout.reserved_bytes(), PROT_NONE, anonymous, -1, 0);
@@ -37,7 +37,7 @@ struct REPRISE_DETAIL_VISIBLE Memory {
     const Address place = layout.place_in(address_of(reserved));
     remember({MemoryKind::device, {place, layout.mapped_bytes}});
     std::shared_ptr<std::byte> memory(pointer_to(place + layout.lead), [=](std::byte* /*first*/) {
-      if (Process::forked()) return;  // a thread that is gone may hold the lock
+      if (Process::forked()) return;  // a thread of the parent may hold the lock
       forget(place);
       munmap(reserved, layout.reserved_bytes());
     });
@@ -52,7 +52,7 @@ struct REPRISE_DETAIL_VISIBLE Memory {
     return {pointer, [](std::byte* pinned) { deallocate(0, pinned); }};
   }
 
-  /// Knows only what this back end allocated.
+  /// Finds only memory that this back end allocated.
   static Location locate(Address address) {
     const std::scoped_lock lock(known().mutex);
     const auto after = known().by_base.upper_bound(address);

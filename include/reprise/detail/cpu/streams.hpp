@@ -174,7 +174,8 @@ struct REPRISE_DETAIL_VISIBLE Streams {
  private:
   struct All {
     std::mutex mutex;
-    // Not weak: finding a pointer expired would not make its worker's writes visible.
+    // These are not `weak_ptr`s: seeing that one has expired would not make its worker's writes
+    // visible to this thread.
     std::vector<std::pair<int, std::shared_ptr<Worker<>>>> workers;
     std::uint64_t last_id = 0;
   };

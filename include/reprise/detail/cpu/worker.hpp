@@ -25,7 +25,8 @@ class Worker : public std::enable_shared_from_this<Worker<>> {
   /// `task` must not throw.
   void push(std::function<void()> task) { add(std::move(task)); }
 
-  /// The time at which the tasks pushed so far end. Once it is known, they no longer count as work.
+  /// A future for the time at which the tasks pushed so far end. Once it is ready, `idle` no longer
+  /// counts those tasks.
   [[nodiscard]] std::future<Time> mark() {
     Mark mark;
     auto reached = mark.get_future();
@@ -38,7 +39,7 @@ class Worker : public std::enable_shared_from_this<Worker<>> {
     return finished_ == pushed_;
   }
 
-  /// Closed, with nothing left to run.
+  /// Whether it is closed, and has nothing left to run.
   [[nodiscard]] bool ended() {
     const auto lock = locked();
     return closed_ && finished_ == pushed_;
@@ -82,7 +83,7 @@ class Worker : public std::enable_shared_from_this<Worker<>> {
       Task task = std::move(tasks_.front());
       tasks_.pop_front();
       if (Mark* mark = std::get_if<Mark>(&task)) {
-        mark->set_value(Time::clock::now());  // under the lock, so that it shows with the count
+        mark->set_value(Time::clock::now());  // under the lock, to be atomic with `finished_`
       } else {
         lock.unlock();
         std::exchange(std::get<0>(task), nullptr)();

@@ -23,7 +23,7 @@ struct Frontier {
   std::size_t count = 0;
 };
 
-/// Streams that someone, perhaps not reprise, is capturing.
+/// Operations on a stream that is being captured, by reprise or by other code.
 struct REPRISE_DETAIL_VISIBLE Captures {
   [[gnu::always_inline]] static bool is_capturing(cudaStream_t stream) {
     CUstreamCaptureStatus status{};
@@ -43,7 +43,8 @@ struct REPRISE_DETAIL_VISIBLE Captures {
   }
 
  private:
-  /// The thread has no context yet, which the runtime mends; or the stream is a bad one.
+  /// The fallback for when the driver's query fails. Either the thread has no context yet, and the
+  /// runtime creates one, or the stream is invalid, and this throws.
   [[gnu::cold, gnu::noinline]] static bool ask_runtime(cudaStream_t stream) {
     cudaStreamCaptureStatus status{};
     check(cudaStreamIsCapturing(stream, &status), "cudaStreamIsCapturing");

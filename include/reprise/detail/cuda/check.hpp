@@ -10,7 +10,7 @@
 #include <string>
 #include <string_view>
 
-// kernels.hpp names launch attributes from 12.8, and driver.hpp functions from 12.5.
+// kernels.hpp uses launch attributes from CUDA 12.8, and driver.hpp uses functions from 12.5.
 #if CUDART_VERSION < 12080
 #error "reprise needs CUDA 12.8 or later; for the cpu tag alone, define REPRISE_WITH_CUDA=0"
 #endif
@@ -49,7 +49,7 @@ namespace reprise::detail::cuda {
   }
 }
 
-/// Drops a failure that is of no use to anyone, and CUDA's memory of it as the last error.
+/// Ignores a failure, and clears CUDA's last error so that other code does not see it.
 inline void ignore(cudaError_t status) noexcept {
   if (status != cudaSuccess) static_cast<void>(cudaGetLastError());
 }
@@ -61,7 +61,7 @@ inline void check(cudaError_t status, std::string_view what) {
   fail(status, what, cudaGetErrorName(status), cudaGetErrorString(status));
 }
 
-/// The answer of a call that may say "not yet".
+/// Checks a query's status: true on success, false for `cudaErrorNotReady`. Any other throws.
 inline bool ready(cudaError_t status, std::string_view what) {
   if (status == cudaErrorNotReady) return false;
   check(status, what);

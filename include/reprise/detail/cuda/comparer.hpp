@@ -12,11 +12,11 @@
 
 namespace reprise::detail::cuda {
 
-/// Compares device memory where it lies. A program that g++ built has no kernels, so the driver
-/// compiles this one from PTX.
+/// Compares device memory without copying it to the host. A program that g++ built has no kernels,
+/// so the driver compiles this one from PTX.
 class REPRISE_DETAIL_VISIBLE Comparer {
  public:
-  /// False if the driver has no compiler, as under `CUDA_DISABLE_PTX_JIT`.
+  /// Returns false if the driver cannot compile PTX, as under `CUDA_DISABLE_PTX_JIT`.
   static bool flag_difference(void* flag, const void* a, const void* b, std::size_t bytes,
                               cudaStream_t stream) {
     CUfunction function = kernel();

@@ -32,7 +32,8 @@ inline void check(cublasStatus_t status, const char* what) {
 /// safe to share, so they are pooled.
 class REPRISE_DETAIL_VISIBLE Cublas {
  public:
-  /// What NVIDIA recommends for Hopper. With none, cuBLAS would allocate inside a graph.
+  /// The size that NVIDIA recommends for Hopper. With no workspace, cuBLAS would allocate inside a
+  /// graph.
   static constexpr std::size_t workspace_bytes = std::size_t{32} << 20;
 
   Cublas() {
@@ -70,8 +71,8 @@ class REPRISE_DETAIL_VISIBLE Cublas {
           "cublasGemmEx");
   }
 
-  /// The same, with `bias` added to each row by the product's own kernel. False, with nothing
-  /// queued, if cuBLASLt may have none for these sizes and addresses.
+  /// The same, with `bias` added to each row by the product's own kernel. Returns false, with
+  /// nothing queued, if cuBLASLt may have no such kernel for these sizes and addresses.
   template <FloatElement T>
   bool multiply_and_add(const Product<T>& p, const T* bias, std::int64_t rows, std::byte* workspace,
                         cudaStream_t stream) {
@@ -116,7 +117,7 @@ class REPRISE_DETAIL_VISIBLE Cublas {
                                           : std::same_as<T, float16> ? CUDA_R_16F
                                                                      : CUDA_R_16BF;
 
-  /// A row-major matrix, which cuBLASLt takes for its transpose.
+  /// Describes a row-major matrix, which cuBLASLt, being column-major, sees as its transpose.
   template <class T>
   static cublasLtMatrixLayoutOpaque_t layout(std::int64_t rows, std::int64_t length) {
     cublasLtMatrixLayoutOpaque_t made{};

@@ -27,8 +27,8 @@ struct REPRISE_DETAIL_VISIBLE Devices {
 
   static void init(int device) { const OnDevice on(device); }
 
-  /// The runtime's current device is the device of the driver's current context, so there is no
-  /// copy of it here to fall out of step. The driver answers sooner.
+  /// The runtime's current device is the device of the driver's current context, so reprise keeps
+  /// no current device of its own. The driver is asked first because it is faster.
   static int current_device() {
     int device = device_of_context();
     if (device < 0) [[unlikely]]
@@ -40,7 +40,8 @@ struct REPRISE_DETAIL_VISIBLE Devices {
 
   static void set_device(int device) { check(cudaSetDevice(device), "cudaSetDevice"); }
 
-  /// Restores the context, not the ordinal, so that none is created on a GPU that is never used.
+  /// Makes a device current while it lives. It restores the previous context, not the ordinal,
+  /// because `cudaSetDevice` would create a context on a GPU that may never be used.
   class OnDevice {
    public:
     explicit OnDevice(int device) : previous_(current_context()) {
@@ -111,8 +112,8 @@ struct REPRISE_DETAIL_VISIBLE Devices {
   static Version runtime_version() { return version_from(CUDART_VERSION); }
 
  private:
-  /// Negative if the thread has no context. Asking for the device then would be an error, which
-  /// compute-sanitizer reports.
+  /// The device of the thread's context, or -1 if it has none. It checks for a context first,
+  /// because `cuCtxGetDevice` fails without one, and compute-sanitizer reports that.
   [[gnu::always_inline]] static int device_of_context() {
     static thread_local CUcontext last = nullptr;
     static thread_local int device = -1;
@@ -126,7 +127,8 @@ struct REPRISE_DETAIL_VISIBLE Devices {
   static Version version_from(int number) { return {number / 1000, number % 1000 / 10}; }
 };
 
-/// Allocating, freeing and querying end the calling thread's capture unless its mode is relaxed.
+/// Relaxes the thread's capture mode while it lives. Otherwise allocating, freeing or querying
+/// would end a capture that the thread has begun.
 class BesideCapture {
  public:
   BesideCapture() noexcept { ignore(cudaThreadExchangeStreamCaptureMode(&mode_)); }

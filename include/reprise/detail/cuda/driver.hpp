@@ -34,7 +34,7 @@ inline void* find_driver_function(const char* name, unsigned version) {
 
 // NOLINTBEGIN(readability-identifier-naming): CUDA's names
 struct REPRISE_DETAIL_VISIBLE Driver {
-  [[gnu::cold, gnu::noinline]] Driver() = default;  // kept out of every call
+  [[gnu::cold, gnu::noinline]] Driver() = default;  // never inlined into `driver()`
 
   REPRISE_DRIVER_FUNCTION(cuGetErrorName, 6000);
   REPRISE_DRIVER_FUNCTION(cuGetErrorString, 6000);

@@ -15,7 +15,8 @@
 
 namespace reprise::detail::cuda {
 
-/// A kernel node as the driver takes it. It points into the node, and into itself.
+/// A kernel node's `CUDA_KERNEL_NODE_PARAMS`. It points into `params`, which must outlive it, and
+/// into itself, so it cannot be copied.
 class KernelLaunch {
  public:
   KernelLaunch(CUfunction function, const KernelOp& op, const Bytes& params)
@@ -30,7 +31,7 @@ class KernelLaunch {
     launch_.sharedMemBytes = op.shared_bytes;
     if (params.empty()) return;
     auto* flat = const_cast<std::byte*>(params.data());  // NOLINT(*-const-cast): only read
-    if (has_attribute(op, "cooperative")) {              // these refuse a flat buffer
+    if (has_attribute(op, "cooperative")) {              // these refuse `extra`
       for (const Range& parameter : parameter_layout(function)) {
         if (parameter.end() > bytes_) throw FormatError("a kernel node has too few parameters");
         separate_.push_back(flat + parameter.base);
@@ -89,7 +90,7 @@ struct NativeGraph {
     handle = owned(created);
     nodes.reserve(graph.nodes.size());
     for (const Node& node : graph.nodes) nodes.push_back(add(node, kernels));
-    // One at a time: in a bulk call, every edge gets the data of the first.
+    // Edges are added one at a time: a bulk call gives every edge the data of the first.
     for (const Edge& edge : graph.edges) {
       const CUgraphEdgeData data{edge.from_port, edge.to_port, edge.type, {}};
       REPRISE_DETAIL_DRIVER_CALL(cuGraphAddDependencies, created, &nodes[edge.from],
@@ -132,7 +133,8 @@ struct NativeGraph {
   CUgraphNode add_kernel(const KernelOp& op, const Bytes& params,
                          std::span<const KernelHandle> kernels) {
     CUfunction function = function_of(kernels[op.kernel]);
-    // A library may set the limit for each launch, and have lowered it since this one's capture.
+    // A library may set the kernel's shared memory limit for each launch, and so may have lowered
+    // it since this node was captured.
     allow_shared_bytes(function, op.shared_bytes);
     const KernelLaunch launch(function, op, params);
     CUgraphNode added = nullptr;

@@ -30,7 +30,7 @@ class GraphReader {
   }
 
  private:
-  /// The nodes at which a piece of graph begins and ends.
+  /// The roots and the leaves of a subgraph.
   struct Ends {
     std::vector<std::uint32_t> first;
     std::vector<std::uint32_t> last;
@@ -63,7 +63,7 @@ class GraphReader {
     for (std::size_t i = 0; i < count; ++i) {
       Piece& before = pieces.at(from[i]);
       Piece& after = pieces.at(to[i]);
-      // A programmatic edge lets its target start early, so its source still ends the graph.
+      // A programmatic edge lets its target start early, so its source still counts as a leaf.
       if (data[i].type == 0 && data[i].from_port == 0) before.is_last = false;
       after.is_first = false;
       for (const std::uint32_t a : before.ends.last) {
@@ -157,7 +157,8 @@ class GraphReader {
             flat_parameters(launch)};
   }
 
-  /// Parameters come one by one or, from cuBLAS, already flat.
+  /// Packs a node's parameters into one buffer. They come one by one in `kernelParams` or, from
+  /// cuBLAS, already packed in `extra`.
   static Bytes flat_parameters(const CUDA_KERNEL_NODE_PARAMS& launch) {
     Bytes flat;
     if (launch.kernelParams != nullptr) {

@@ -30,8 +30,8 @@ struct Graphs : Modules, Comparer {
     return GraphReader::read(graph, owned(graph));
   }
 
-  /// Reads a graph that stays the caller's. A clone keeps alive what is tied to it, though CUDA
-  /// makes none of a graph that allocates.
+  /// Reads a graph that the caller still owns. A clone keeps the graph's user objects alive, but
+  /// CUDA cannot clone a graph with allocation nodes.
   static Capture read(cudaGraph_t graph) {
     CUgraph clone = nullptr;
     const bool cloned = driver().cuGraphClone(&clone, graph) == CUDA_SUCCESS;
@@ -65,7 +65,7 @@ struct Graphs : Modules, Comparer {
       CUgraphExec exec = nullptr;
       REPRISE_DETAIL_DRIVER_CALL(cuGraphInstantiateWithFlags, &exec, graph_.handle.get(), flags);
       exec_.reset(exec);
-      // CUDA wants this before the first patch.
+      // CUDA requires an upload before the first patch.
       REPRISE_DETAIL_DRIVER_CALL(cuGraphUpload, exec, stream);
     }
 

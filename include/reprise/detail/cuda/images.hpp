@@ -58,19 +58,19 @@ class REPRISE_DETAIL_VISIBLE Images {
     std::erase_if(entries_, predicate);
   }
 
-  /// The recorder saw this context being made, so it has seen every module in it.
+  /// Notes that the recorder saw this context being created, and so has seen every module in it.
   void seen_whole(CUcontext context) {
     const std::scoped_lock lock(mutex_);
     whole_.insert(context);
   }
 
-  /// Sets what to tell someone whose kernel has no image.
+  /// Sets the advice in the error for a kernel that has no image.
   void set_advice(std::string advice) {
     const std::scoped_lock lock(mutex_);
     advice_ = std::move(advice);
   }
 
-  /// From here on a handle could be reused unseen, so nothing recorded can be trusted.
+  /// Forgets all that was recorded: once recording stops, CUDA could reuse a handle unnoticed.
   void stop_recording() {
     const std::scoped_lock lock(mutex_);
     std::erase_if(entries_, [](const Entry& entry) { return entry.recorded_as.has_value(); });
@@ -93,12 +93,14 @@ class REPRISE_DETAIL_VISIBLE Images {
   /// The image of `module`, which holds `kernel`. Throws `CaptureError` rather than guess.
   [[nodiscard]] Image find(CUcontext context, CUmodule module, const std::string& kernel) const {
     const std::scoped_lock lock(mutex_);
-    // Of a file's module the recorder has a copy too, whose length the driver had to infer.
+    // Prefer the image that `load` added. The recorder has a copy of it too, but the driver had to
+    // infer that one's length.
     Image found =
         only([&](const Entry& e) { return e.module == module && !e.recorded_as; }, kernel);
     if (!found) found = only([&](const Entry& e) { return e.module == module; }, kernel);
     if (!found && whole_.contains(context)) {
-      // A file's modules are trimmed namesakes of the ones that it was saved from.
+      // Search the context by the kernel's name. Skip modules loaded from files: they are trimmed
+      // copies, with the same kernel names as their originals.
       const auto may_be = [&](const Entry& e) { return e.context == context && !is_from_file(e); };
       found = only(may_be, kernel);
     }

@@ -26,12 +26,12 @@ inline std::string kernel_name(CUfunction function) {
   return name;
 }
 
-/// Where each parameter lies in the flat form; `base` is the offset.
+/// Where each parameter lies in the packed parameter buffer; `base` is the offset.
 inline std::vector<Range> parameter_layout(CUfunction function) {
   std::vector<Range> layout;
   std::size_t offset = 0;
   std::size_t bytes = 0;
-  // The driver has no count: it refuses the index after the last.
+  // The driver gives no count of parameters, but fails for the index after the last.
   while (driver().cuFuncGetParamInfo(function, layout.size(), &offset, &bytes) == CUDA_SUCCESS) {
     layout.push_back({offset, bytes});
   }
@@ -95,7 +95,7 @@ inline std::vector<Attribute> read_attributes(CUgraphNode node) {
   std::vector<Attribute> found;
   for (const LaunchAttribute& entry : launch_attributes) {
     CUlaunchAttributeValue value{};
-    // A GPU that lacks a feature refuses the question.
+    // The query fails on a GPU that lacks the feature.
     if (driver().cuGraphKernelNodeGetAttribute(node, entry.id, &value) != CUDA_SUCCESS) continue;
     std::array<std::int64_t, 3> values{};
     for (std::size_t i = 0; i < entry.count; ++i) {
@@ -113,7 +113,7 @@ inline void write_attributes(CUgraphNode node, const std::vector<Attribute>& att
   for (const Attribute& attribute : attributes) {
     const LaunchAttribute& entry = entry_for(launch_attributes, attribute);
     CUlaunchAttributeValue value{};
-    for (std::size_t i = 0; i < entry.count; ++i) {  // hosts of CUDA are little-endian
+    for (std::size_t i = 0; i < entry.count; ++i) {  // every CUDA host is little-endian
       std::memcpy(value.pad + entry.width * i, &attribute.values[i], entry.width);
     }
     check(driver().cuGraphKernelNodeSetAttribute(node, entry.id, &value),
@@ -148,7 +148,7 @@ inline void write_attributes(CUfunction function, const std::vector<Attribute>& 
   for (const Attribute& attribute : attributes) {
     const CUfunction_attribute id = entry_for(function_attributes, attribute).id;
     const auto value = static_cast<int>(attribute.values[0]);
-    // One that was compiled into the kernel is already right, and may not be set.
+    // An attribute that was compiled into the kernel already has this value, and may not be set.
     if (read_attribute(function, id) != value) {
       REPRISE_DETAIL_DRIVER_CALL(cuFuncSetAttribute, function, id, value);
     }

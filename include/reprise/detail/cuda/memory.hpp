@@ -63,7 +63,8 @@ struct REPRISE_DETAIL_VISIBLE Memory {
   }
 
   static Location locate(Address address) {
-    // Most words asked about are sizes and floats, which no allocation's address resembles.
+    // Most words that are looked up are sizes or floats. Skip the driver for values that no
+    // allocation's address can have.
     if (address < (Address{1} << 20) || address >= (Address{1} << 56)) return {};
     unsigned type = 0;
     unsigned managed = 0;
@@ -94,7 +95,8 @@ struct REPRISE_DETAIL_VISIBLE Memory {
     check(cudaMemcpyAsync(target, source, bytes, cudaMemcpyDefault, stream), "cudaMemcpyAsync");
   }
 
-  /// CUDA stages pageable memory before it returns, but reads pinned memory later.
+  /// `cudaMemcpyAsync` stages pageable memory before it returns, but reads pinned memory later. So
+  /// this waits if the source is memory that CUDA knows.
   static void upload(void* target, const void* source, std::size_t bytes, cudaStream_t stream) {
     copy(target, source, bytes, stream);
     if (locate(address_of(source)).kind != MemoryKind::unknown) {

@@ -21,7 +21,7 @@
 
 namespace reprise::detail::cuda {
 
-/// Kernels of the current device, to and from what a file holds.
+/// Converts the current device's kernels to and from the `Code` that a file holds.
 struct REPRISE_DETAIL_VISIBLE Modules {
   static std::string kernel_name(KernelHandle kernel) {
     return cuda::kernel_name(function_of(kernel));
@@ -101,7 +101,7 @@ struct REPRISE_DETAIL_VISIBLE Modules {
           if (range.contains(address)) return range;
         }
       } catch (const Error&) {
-        // Only a file needs to know, and `save_code` will throw the same.
+        // Only `save` needs the answer, and `save_code` will throw the same error then.
       }
     }
     return {};
@@ -129,8 +129,9 @@ struct REPRISE_DETAIL_VISIBLE Modules {
     return module;
   }
 
-  /// The image trimmed to `kernels`, if the driver takes that for the same code. The layout of a
-  /// cubin is undocumented, so on any doubt it is the whole one.
+  /// The image trimmed to `kernels`, if the driver loads that and reports the same resources for
+  /// each kernel. The layout of a cubin is undocumented, so on any doubt this returns the whole
+  /// image.
   static Images::Image smallest(const Images::Image& image, CUmodule module,
                                 std::span<const std::string> kernels) {
     std::optional<Bytes> trimmed = trim_cubin(*image, kernels);
@@ -145,7 +146,8 @@ struct REPRISE_DETAIL_VISIBLE Modules {
     return std::make_shared<const Bytes>(std::move(*trimmed));
   }
 
-  /// What the driver has read of a kernel out of its image. Empty if it could not.
+  /// A kernel's registers, thread limit, memory sizes and parameter layout, as the driver reports
+  /// them. Empty if a query fails.
   static std::vector<std::uint64_t> resources_of(CUmodule module, const std::string& kernel) {
     CUfunction function = nullptr;
     if (driver().cuModuleGetFunction(&function, module, kernel.c_str()) != CUDA_SUCCESS) return {};
@@ -161,7 +163,8 @@ struct REPRISE_DETAIL_VISIBLE Modules {
     return found;
   }
 
-  /// Leaves out the words that the driver filled with this process's addresses.
+  /// Whether a variable still has its initial contents. It ignores the words that the driver filled
+  /// with this process's addresses.
   static bool is_initial(const CubinVariable& variable, Bytes contents) {
     Bytes initial(variable.initial.begin(), variable.initial.end());
     initial.resize(contents.size());

@@ -19,8 +19,8 @@
 namespace reprise::detail::cuda {
 
 /// The one CUPTI subscription that all recorders share. It copies each cubin as the driver loads
-/// it. That report names no module, but it comes from inside a driver call on the same thread,
-/// whose arguments do.
+/// it. That callback gives no `CUmodule`, but it fires inside a driver call on the same thread, and
+/// the call's arguments identify the module.
 class REPRISE_DETAIL_VISIBLE Recording {
  public:
   static Recording& instance() {
@@ -56,12 +56,12 @@ class REPRISE_DETAIL_VISIBLE Recording {
       return;
     }
     try {
-      driver();  // now, since a callback may come while the runtime holds its locks
+      driver();  // resolve it now: a callback may come while the runtime holds its locks
     } catch (const CudaError&) {
       stop();
       return;
     }
-    // Only these, since each call that is watched is slower.
+    // Enable only these callbacks, since each one slows its driver call.
     for (const Loader& loader : loaders()) {
       cuptiEnableCallback(1, subscriber_, CUPTI_CB_DOMAIN_DRIVER_API, loader.id);
     }
@@ -86,8 +86,8 @@ class REPRISE_DETAIL_VISIBLE Recording {
     return true;
   }
 
-  /// The modules that arrived in this thread's current driver call. A pointer, because calls
-  /// still come after a thread's destructors have run.
+  /// The modules that were loaded during this thread's current driver call. It is a plain pointer
+  /// because driver calls still come after the thread's destructors have run.
   static std::vector<std::uint32_t>*& arrivals() {
     static thread_local std::vector<std::uint32_t>* ids = nullptr;
     return ids;
@@ -102,7 +102,8 @@ class REPRISE_DETAIL_VISIBLE Recording {
         on_call(id, *static_cast<const CUpti_CallbackData*>(data));
       }
     } catch (const std::exception&) {
-      // The image may be lost, and a namesake must not stand in for it.
+      // An image may have been lost, and another with the same kernel name must not be saved in its
+      // place.
       Images::instance().stop_recording();
     }
   }
@@ -121,7 +122,8 @@ class REPRISE_DETAIL_VISIBLE Recording {
     arrivals()->push_back(module.moduleId);
   }
 
-  /// What has arrived when a call begins came from one that is not watched, and stays unclaimed.
+  /// Attributes the cubins that were loaded during a driver call to that call's module. Any that
+  /// are pending when a call begins came from a call that is not watched, and get no module.
   static void on_call(CUpti_CallbackId id, const CUpti_CallbackData& call) {
     const std::unique_ptr<std::vector<std::uint32_t>> arrived(std::exchange(arrivals(), nullptr));
     if (call.callbackSite != CUPTI_API_EXIT ||
@@ -134,8 +136,9 @@ class REPRISE_DETAIL_VISIBLE Recording {
     if (!arrived) return;
     for (const Loader& loader : loaders()) {
       if (id != loader.id) continue;
-      // A first launch may be in somebody's capture, which asking for a module must not end. The
-      // runtime, and so `BesideCapture`, may not be called from here.
+      // A kernel's first launch may be inside a capture, and asking for its module must not end
+      // that. `BesideCapture` calls the runtime, which is not allowed here, so this uses the
+      // driver.
       CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
       driver().cuThreadExchangeStreamCaptureMode(&mode);
       CUmodule module = loader.module(call.functionParams);
@@ -211,7 +214,7 @@ class REPRISE_DETAIL_VISIBLE Recording {
     return module_of(library);
   }
 
-  /// Calls that take a function take a kernel in its place too.
+  /// Driver calls that take a `CUfunction` also accept a `CUkernel`, so try both.
   static CUmodule module_of(CUfunction function) {
     CUmodule module = nullptr;
     if (driver().cuFuncGetModule(&module, function) == CUDA_SUCCESS) return module;

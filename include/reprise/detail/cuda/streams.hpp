@@ -93,7 +93,7 @@ struct REPRISE_DETAIL_VISIBLE Streams {
   /// The bytes of an `IpcEventHandle`.
   struct ExportedEvent {
     cudaIpcEventHandle_t cuda;
-    std::int64_t process;  ///< The one that made it, which cannot open it.
+    std::int64_t process;  ///< The id of the exporting process, which cannot open it.
   };
 
   static IpcEventHandle export_event(Event event) {
@@ -107,7 +107,8 @@ struct REPRISE_DETAIL_VISIBLE Streams {
     Event event = nullptr;
     const auto exported = bits_as<ExportedEvent>(handle.bytes);
     const cudaError_t status = cudaIpcOpenEventHandle(&event, exported.cuda);
-    // Processes in two containers can share an id, so it only explains a failure.
+    // Processes in two containers can share a process id, so it is checked only to explain a
+    // failure.
     if (status != cudaSuccess && exported.process == getpid()) {
       ignore(status);
       throw ArgumentError(
