@@ -38,8 +38,9 @@ struct MemoryStats {
   Gauge reserved;
 };
 
-/// One device's caching allocator. Each segment belongs to a stream, whose order makes a freed
-/// block safe to reuse there at once. A block that other streams used waits for them first.
+/// One device's caching allocator. Each segment belongs to a stream, and stream order makes a freed
+/// block safe to reuse on that stream at once. A block that other streams used is not reused until
+/// they have finished with it.
 template <Backend B>
 class Allocator {
  public:
@@ -60,7 +61,8 @@ class Allocator {
     return allocate_block(bytes, size, stream);
   }
 
-  /// Memory that no pointer leads to, as far as `find` can tell: its storage has an empty range.
+  /// Allocates memory that no address is ever traced to: its storage has an empty range, so
+  /// `storage_at` does not match it.
   StorageRef<B> allocate_private(std::size_t bytes, Stream& stream) {
     StorageRef<B> storage = allocate(bytes, stream);
     const std::scoped_lock lock(mutex_);
@@ -68,8 +70,9 @@ class Allocator {
     return storage;
   }
 
-  /// For a stream in a capture that reprise did not start. Its graph may run on any stream, so the
-  /// block is one that no queued work can touch. Releasing the cache would end the capture.
+  /// Allocates for a stream in a capture that reprise did not start. That graph may run on any
+  /// stream, so it gets a block that no queued work can touch. If memory is short, the cache is not
+  /// released, since that would end the capture.
   [[gnu::cold]] StorageRef<B> allocate_idle(std::size_t bytes, Stream& stream) {
     if (bytes == 0) return wrap({}, MemoryKind::device, nullptr);
     const std::size_t size = round_up(bytes, granule);
@@ -89,7 +92,8 @@ class Allocator {
     return storage;
   }
 
-  /// Memory outside the cache that keeps the low 32 bits of `range`, and counts like any other.
+  /// Allocates memory outside the cache, at addresses with the same low 32 bits as `range`. It
+  /// counts towards the statistics and the limit.
   std::shared_ptr<std::byte> allocate_like(Range range) {
     const std::size_t size = round_up(range.base % B::page_bytes + range.bytes, B::page_bytes);
     auto memory = or_release_cache(range.bytes, [&] {
@@ -100,14 +104,14 @@ class Allocator {
     });
     return {memory.get(), [this, memory, size, range](std::byte* /*first*/) mutable {
               memory.reset();
-              if (Process::forked()) return;  // a thread that is gone may hold the lock
+              if (Process::forked()) return;  // a thread of the parent may hold the lock
               const std::scoped_lock lock(mutex_);
               stats_.reserved.now -= size;
               stats_.allocated.now -= range.bytes;
             }};
   }
 
-  /// Called by the last reference.
+  /// Called when the last reference to `storage` is dropped.
   void release(Storage<B>* storage) noexcept {
     if (Process::forked()) return;
     if (const BlockPool<>::Block* block = storage->block_) [[likely]] {
@@ -121,7 +125,7 @@ class Allocator {
     release_later(storage);
   }
 
-  /// Reclaims what streams have finished with. Never waits for them.
+  /// Reclaims the freed storage that streams have finished with. It never waits for them.
   void collect() {
     LateRelease::collect<B>();
     if (!any_pending_.load(std::memory_order_relaxed)) [[likely]]
@@ -151,11 +155,12 @@ class Allocator {
       for (const Range& segment : unused) stats_.reserved.now -= segment.bytes;
     }
     if (unused.empty()) return;
-    Streams<B>::synchronize_device(device_);  // for what other threads have freed since
+    Streams<B>::synchronize_device(device_);  // other threads may have freed blocks since
     for (const Range& segment : unused) B::deallocate(device_, pointer_to(segment.base));
   }
 
-  /// The storage at `address`, which is null in a free block; nothing outside the cache.
+  /// The storage at `address`. It is a null reference in a free block, and `nullopt` outside the
+  /// cache.
   [[nodiscard]] std::optional<StorageRef<B>> find(Address address) {
     const std::scoped_lock lock(mutex_);
     const BlockPool<>::Block* block = pool_.find(address);
@@ -183,7 +188,8 @@ class Allocator {
  private:
   static constexpr std::size_t mebibyte = std::size_t{1} << 20;
   static constexpr std::size_t largest_small = mebibyte;
-  /// Owns the segments whose freed blocks all wait for their streams.
+  /// The owner id of `allocate_idle`'s segments. It matches no stream, so a block freed there is
+  /// always held until its streams have finished.
   static constexpr std::uint64_t no_stream = std::numeric_limits<std::uint64_t>::max();
 
   [[gnu::noinline]] StorageRef<B> allocate_block(std::size_t bytes, std::size_t size,
@@ -240,8 +246,9 @@ class Allocator {
 
   /// Tries the cheapest source first.
   BlockPool<>::Block* find_block(std::size_t size, Stream& stream) {
-    // Best fit must see the big holes, or it cuts up better ones. Such tensors gain little by being
-    // spares, since writing one takes far longer than finding its block.
+    // Before a large request, return spares of over 4 MiB to the pool: otherwise best fit cannot
+    // see them, and splits a block that fits worse. Such tensors gain little from being spares,
+    // since writing one takes far longer than finding its block.
     if (size > largest_small) stream.spares().clear(breaking_up(), 4 * mebibyte);
     if (auto* block = take(size, stream.id())) return block;
     break_up_spares(stream);
@@ -285,6 +292,7 @@ class Allocator {
     }
   }
 
+  /// Gives `heir` the segments of the streams that are retired and idle.
   void inherit_from_retired(const Stream& heir) {
     const typename B::BesideCapture beside;
     for (std::size_t i = owners_.size(); i-- != 0;) {  // not `erase_if`: `idle` may throw
@@ -296,7 +304,8 @@ class Allocator {
     }
   }
 
-  /// Large segments waste less between their blocks, so they grow with the program's appetite.
+  /// Adds a segment. Larger segments waste less between their blocks, so one for large blocks is as
+  /// big as all that is reserved so far, clamped to 16 to 128 MiB, unless the request needs more.
   bool grow(std::size_t size, std::uint64_t owner) {
     const bool small = size <= largest_small;
     const std::size_t roomy =

@@ -1,8 +1,8 @@
 #pragma once
 
 // Every file that includes a stream or a tensor gets both back ends, and nvcc compiles an inline
-// function three times whether or not it is called. So the larger classes of the `cpu` back end
-// are `template <class = void>`, which leaves them until they are used.
+// function three times whether or not it is called. So the larger classes of the `cpu` back end are
+// `template <class = void>`, which defers compiling them until they are used.
 
 #include <reprise/detail/base/config.hpp>
 #include <reprise/detail/cpu/backend.hpp>

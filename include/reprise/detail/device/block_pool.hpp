@@ -17,8 +17,8 @@ namespace reprise::detail {
 template <class = void>
 class BlockPool {
  public:
-  /// A segment serves one owner and one class of sizes, so that small blocks never break up the
-  /// room for large ones.
+  /// A segment serves one owner and one size class, so that small blocks never fragment the space
+  /// for large ones.
   struct Segment {
     Range range;
     std::uint64_t owner = 0;

@@ -69,7 +69,8 @@ class REPRISE_DETAIL_VISIBLE Context {
     return context != nullptr ? *context : create(checked(ordinal));
   }
 
-  // These two are kept apart from contexts, so that asking and seeding start no device.
+  // Properties and generators are kept outside the contexts, so that querying or seeding a device
+  // does not start it.
 
   static const DeviceProperties& properties(int ordinal) {
     const std::scoped_lock lock(table().creating);
@@ -137,7 +138,8 @@ class REPRISE_DETAIL_VISIBLE Context {
     return shared;
   }
 
-  /// A plain pointer costs no guard to read, and can still be read by a global's destructor.
+  /// This is a plain pointer because that needs no thread-local initialisation guard, and can still
+  /// be read by a global's destructor.
   static Current*& current_streams() noexcept {
     static thread_local Current* current = nullptr;
     return current;

@@ -8,15 +8,15 @@
 
 namespace reprise::detail {
 
-/// A reference that a callback thread lets go of. Such a thread may not call CUDA, which the
-/// referent's destructor might, so it is left here for the next thread that calls `collect`.
+/// Defers the release of a reference that a host callback drops. A callback's thread may not call
+/// CUDA, and the object's destructor might, so the next thread that calls `collect` destroys it.
 class REPRISE_DETAIL_VISIBLE LateRelease {
  public:
   explicit LateRelease(std::shared_ptr<void> held) : held_(std::move(held)) {}
 
   [[nodiscard]] void* get() const noexcept { return held_.get(); }
 
-  /// Takes over a `LateRelease` made with `new`.
+  /// Takes ownership of a `LateRelease` made with `new`, and queues it for `collect`.
   static void drop(void* pointer) noexcept {
     auto* self = static_cast<LateRelease*>(pointer);
     self->next_ = dropped().load(std::memory_order_relaxed);

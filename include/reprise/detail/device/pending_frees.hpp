@@ -19,8 +19,9 @@ class PendingFrees {
   using Stream = StreamState<B>;
   using Owned = std::unique_ptr<Storage<B>>;
 
-  /// Returns whether `take_finished` is worth its walk of all entries. Behind a busy stream it is
-  /// only as they double, or freeing many would take quadratic time.
+  /// Returns whether to call `take_finished` now, which walks all entries. If a stream is busy and
+  /// there are 64 or more, that is only when their number reaches a power of two. Otherwise freeing
+  /// many tensors would take quadratic time.
   bool add(Owned storage, const std::vector<typename Stream::Ptr>& streams) {
     Entry& entry = entries_.emplace_back(Entry{std::move(storage)});
     for (const auto& stream : streams) entry.marks.push_back({stream});
@@ -33,7 +34,7 @@ class PendingFrees {
   /// Removes and returns the storage that its streams are done with.
   std::vector<Owned> take_finished() {
     // Every query comes first: if one throws, no owner may be dropped under the caller's lock.
-    std::vector<const Stream*> busy;  // a stream's later marks need no query
+    std::vector<const Stream*> busy;  // a busy stream's later marks need no query
     for (Entry& entry : entries_) {
       entry.marks.remove_if([&](Mark& mark) {
         if (std::ranges::count(busy, mark.stream.get()) != 0) return false;
@@ -60,10 +61,11 @@ class PendingFrees {
   };
   struct Entry {
     Owned storage;
-    std::list<Mark> marks{};  // a list stays whole when a query throws
+    std::list<Mark> marks{};  // a list stays valid if a query throws in `remove_if`
   };
 
-  /// Leaves the mark for later if the stream is being captured, or its handle may be gone.
+  /// Records the mark's event. It records none if the stream is idle, is being captured, or may
+  /// have lost its handle; `passed` then tries again.
   static void place(Mark& mark) {
     Stream& stream = *mark.stream;
     const auto pinned = stream.pin();

@@ -8,7 +8,7 @@
 
 namespace reprise::detail {
 
-/// Shows a scope to a profiler, if the program is built for that. Else it costs nothing.
+/// An NVTX range around a scope if `REPRISE_WITH_NVTX` is set. Otherwise it costs nothing.
 #if REPRISE_WITH_NVTX
 using Profiled = cuda::NvtxRange;
 #else

@@ -21,8 +21,8 @@ class StorageRef;
 template <Backend B>
 class StreamState;
 
-/// Streams are ordered by whether an access reads or writes. The finer grades tell `compile` what
-/// it may assume, and are in rising order.
+/// How some work uses memory. Ordering streams needs only to know whether it reads or writes. The
+/// finer distinctions tell `compile` what it may assume, and go from weakest to strongest.
 enum class Access : std::uint8_t {
   lookup,  ///< A read of what is known never to change, such as another executable's weights.
   read,
@@ -33,8 +33,8 @@ enum class Access : std::uint8_t {
 
 constexpr bool only_reads(Access access) noexcept { return access <= Access::read; }
 
-/// Takes over what the thread that made it allocates, touches and draws, while it lives. This is
-/// how `compile` sees into a function without this layer knowing of it.
+/// While it lives, intercepts the allocations, memory accesses and random draws of the thread that
+/// made it. This is how `compile` observes a function without this layer depending on it.
 template <Backend B>
 class REPRISE_DETAIL_VISIBLE Scope {
  public:
@@ -44,7 +44,8 @@ class REPRISE_DETAIL_VISIBLE Scope {
   static Scope* current() noexcept { return slot(); }
   static bool in_capture() noexcept { return slot() != nullptr && slot()->capturing_; }
 
-  /// Comes before anything that makes the host wait for the device.
+  /// Throws `CaptureError` in a capture. Call it before anything that makes the host wait for the
+  /// device.
   static void forbid_waiting() {
     if (in_capture()) [[unlikely]]
       throw CaptureError(capture_mistake::waited);
@@ -67,7 +68,7 @@ class REPRISE_DETAIL_VISIBLE Scope {
   virtual void upload(void* target, std::span<const std::byte> source, DType dtype,
                       StreamState<B>& stream) = 0;
   virtual Draw draw(std::uint64_t count) = 0;
-  /// Work is being queued that no file can hold, for this reason.
+  /// Reports that the work being queued cannot be saved to a file, and why.
   virtual void note_unsavable(const std::string& /*why*/) {}
 
  protected:

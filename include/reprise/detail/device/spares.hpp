@@ -7,8 +7,9 @@
 
 namespace reprise::detail {
 
-/// Freed storage that is kept whole for the next request of its size: a stack for each of a few
-/// dozen sizes, found by hashing. `Item` has a `next_spare_` pointer, and no item is owned.
+/// A cache of freed storage, kept unsplit for the next request of the same size. It has one stack
+/// for each of up to 64 sizes, found by hashing. `Item` has a `next_spare_` pointer, and no item is
+/// owned.
 template <class Item>
 class Spares {
  public:
@@ -19,7 +20,7 @@ class Spares {
     return std::exchange(stack.top, stack.top->next_spare_);
   }
 
-  /// Items of another size that hold its place go to `evict`.
+  /// If the size hashes to a stack that holds another size, those items go to `evict` first.
   template <class Evict>
   void add(Item* item, std::uint64_t size, Evict evict) {
     Stack& stack = stack_for(size);
@@ -43,7 +44,8 @@ class Spares {
     Item* top = nullptr;
   };
 
-  /// Fibonacci hashing spreads both neighbouring sizes and powers of two. Sizes are whole granules.
+  /// Fibonacci hashing spreads both neighbouring sizes and powers of two. Sizes are multiples of
+  /// 512 bytes.
   Stack& stack_for(std::uint64_t size) noexcept {
     return stacks_[(size >> 9) * 0x9E37'79B9'7F4A'7C15 >> 58];
   }

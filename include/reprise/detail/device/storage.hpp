@@ -33,7 +33,8 @@ class Users {
     if (only_reads(access) && !streams_.empty()) {
       if (known) return;
       Streams<B>::order(*streams_.front(), stream);
-      // So that a weight does not collect every stream that has ever read it.
+      // Drop the readers that are retired and idle, so that a weight does not collect every stream
+      // that has ever read it.
       const typename B::BesideCapture beside;
       for (auto reader = streams_.begin() + 1; reader != streams_.end();) {  // `idle` may throw
         reader = (*reader)->retired() && (*reader)->idle() ? streams_.erase(reader) : reader + 1;
@@ -52,7 +53,8 @@ class Users {
   std::vector<typename Stream::Ptr> streams_;
 };
 
-/// The memory behind tensors: a block of the allocator's, or someone else's kept alive by an owner.
+/// The memory behind tensors: a block from the allocator, or external memory that an owner keeps
+/// alive.
 template <Backend B>
 class Storage {
  public:
@@ -68,14 +70,14 @@ class Storage {
   [[nodiscard]] bool keeps_alive() const noexcept { return block_ != nullptr || owner_; }
   [[nodiscard]] std::size_t references() const noexcept { return references_.load(); }
 
-  /// Comes before any work on this memory is queued on `stream`.
+  /// Call this before queueing any work on this memory on `stream`.
   void use(DType dtype, Stream& stream, Access access) {
     if (Scope<B>* scope = Scope<B>::current()) [[unlikely]]
       return scope->use(*this, dtype, stream, access);
     order(stream, access);
   }
 
-  /// `use`, unseen by any scope.
+  /// As `use`, but it bypasses the thread's `Scope`.
   void order(Stream& stream, Access access) {
     if (sole_.load(std::memory_order_acquire) != &stream) [[unlikely]]
       add_user(stream, access);

@@ -6,8 +6,8 @@
 
 namespace reprise::detail {
 
-/// What an address leads to: a live tensor of ours, someone else's whole allocation, which the
-/// result does not keep alive, or nothing.
+/// The storage that `address` points into: that of a live tensor, or else a whole external
+/// allocation, which the result does not keep alive. Null if there is neither.
 template <Backend B>
 StorageRef<B> storage_at(int device, Address address) {
   Allocator<B>& allocator = Context<B>::of(device).allocator();

@@ -46,7 +46,8 @@ class StreamState : public std::enable_shared_from_this<StreamState<B>> {
   [[nodiscard]] int priority() const noexcept { return info_.priority; }
   [[nodiscard]] std::uint64_t id() const noexcept { return info_.id; }
 
-  /// The kind of reference that a `Stream` holds. While none exists, no work can be queued.
+  /// Returns a lease: the kind of reference that a public `Stream` holds. A stream with no lease is
+  /// "retired", and no work can be queued on it.
   [[nodiscard]] Ptr lease() {
     const std::scoped_lock lock(mutex_);
     Ptr leased = lease_.lock();
@@ -71,7 +72,8 @@ class StreamState : public std::enable_shared_from_this<StreamState<B>> {
     explicit operator bool() const noexcept { return usable; }
   };
 
-  /// A borrowed handle may be destroyed as soon as its last lease is gone, so that waits for pins.
+  /// Keeps the handle valid, if it still is. The owner of a borrowed handle may destroy it as soon
+  /// as the last lease is gone, so dropping that lease waits for all pins.
   [[nodiscard]] Pin pin() {
     if (owned_) return {true};
     std::shared_lock lock(pins_);
@@ -79,8 +81,9 @@ class StreamState : public std::enable_shared_from_this<StreamState<B>> {
     return {true, std::move(lock)};
   }
 
-  /// Without its handle, only synchronising the device shows that a stream is idle. Call this
-  /// first, and pass what it returns to `note_drained` afterwards.
+  /// Identifies the stream's current retirement, or is 0 if it is not retired. Once a handle may be
+  /// gone, only synchronising the device shows that its stream is idle. Call this before
+  /// synchronising, and pass the result to `note_drained` afterwards.
   [[nodiscard]] std::uint64_t retirement() const {
     const std::scoped_lock lock(mutex_);
     return lease_.expired() ? leases_ : 0;
@@ -134,7 +137,7 @@ class StreamState : public std::enable_shared_from_this<StreamState<B>> {
     Lease(const Lease&) = delete;
     Lease& operator=(const Lease&) = delete;
     ~Lease() {
-      if (Process::forked()) return;  // the threads that held pins are gone
+      if (Process::forked()) return;  // the parent's threads may hold pins
       const std::scoped_lock no_pins(stream->pins_);
     }
 
@@ -148,8 +151,8 @@ class StreamState : public std::enable_shared_from_this<StreamState<B>> {
   Spares<Storage<B>> spares_;
 
   std::shared_mutex pins_;
-  // CUDA blocks on a full queue until a callback returns, and a callback may take `mutex_`. So no
-  // call to the back end is made under that one.
+  // `precede` has a mutex of its own because no back-end call may be made under `mutex_`: CUDA
+  // blocks on a full queue until a callback returns, and that callback may take `mutex_`.
   std::mutex ordering_;
   UniqueEvent<B> order_;
 

@@ -39,7 +39,8 @@ class REPRISE_DETAIL_VISIBLE Streams {
     return remember(std::make_shared<State>(handle, info, false));
   }
 
-  /// Synchronising a device breaks every capture on it, so ours hold this to make it wait.
+  /// Synchronising a device breaks every capture on it. So reprise's captures hold this guard, and
+  /// `synchronize_device` waits until they release it.
   static Exclusion::Guard hold_off_synchronizing() { return all().captures.go_first(); }
 
   static void synchronize_device(int device) {

@@ -36,7 +36,7 @@ StorageRef<B> allocate(std::size_t bytes, StreamState<B>& stream) {
   return *kept;
 }
 
-/// The next `count` draws for work on `stream`.
+/// Takes the next `count` offsets of the random generator, for work on `stream`.
 template <Backend B>
 Draw draw(std::uint64_t count, StreamState<B>& stream) {
   if (Scope<B>* scope = Scope<B>::current()) return scope->draw(count);
@@ -48,7 +48,7 @@ Draw draw(std::uint64_t count, StreamState<B>& stream) {
   return Context<B>::generator(stream.device()).take(count);
 }
 
-/// Copies within the reach of the device: its own memory, a peer's, or pinned.
+/// Copies between memory that the device can access: its own, a peer's, or pinned host memory.
 template <Backend B>
 void copy_bytes(void* target, const void* source, std::size_t bytes, StreamState<B>& stream) {
   if (bytes != 0) B::copy(target, source, bytes, stream.handle());
@@ -131,12 +131,12 @@ struct View {
     return {storage, data, shape.with(last, static_cast<std::int64_t>(row / size_of(to))), to};
   }
 
-  /// `source` has this view's size.
+  /// `source` must have this view's size.
   void copy_from(const View& source, StreamState<B>& stream) const {
     copy_bytes(use(stream, Access::store), source.use(stream, Access::read), bytes(), stream);
   }
 
-  /// `source` has this view's size, and may go once this returns.
+  /// `source` must have this view's size, and may be freed once this returns.
   void upload(std::span<const std::byte> source, StreamState<B>& stream) const {
     use(stream, Access::store);
     if (source.empty()) return;
@@ -151,7 +151,7 @@ struct View {
     copy_bytes(data, kept.get(), source.size(), stream);
   }
 
-  /// Waits for the contents. `target` has this view's size.
+  /// Copies the contents to the host, and waits for them. `target` must have this view's size.
   void download(void* target, StreamState<B>& stream) const {
     Scope<B>::forbid_waiting();
     copy_bytes(target, use(stream, Access::read), bytes(), stream);
@@ -174,7 +174,8 @@ struct View {
       return word;
     };
     if (repeats(unit)) return B::fill(data, word_at(0), {unit, bytes() / unit}, stream.handle());
-    // A memset writes 4 bytes at most, so each word of a wider element is a column of its own.
+    // A memset's element has at most 4 bytes, so a wider one takes a 2D memset for each of its
+    // words.
     const FillOp column{unit, 1, bytes() / element.size(), element.size()};
     for (std::size_t at = 0; at < element.size(); at += unit) {
       B::fill(data + at, word_at(at), column, stream.handle());

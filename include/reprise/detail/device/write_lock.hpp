@@ -8,8 +8,9 @@ namespace reprise::detail {
 
 /// Decides who may change some memory that executables share.
 ///
-/// A call holds the mutex from ordering until launch. `compile` and `adopt` need the memory for far
-/// longer, and run the user's code meanwhile, so they leave a claim that others see and fail on.
+/// A call holds the mutex from when it orders its stream until it has launched. `compile` and
+/// `adopt` need the memory for far longer, and run the user's code meanwhile. So they register a
+/// claim instead, and other writers throw while it stands.
 struct WriteLock {
   LightMutex mutex;
   // The mutex guards these two.
