@@ -117,7 +117,7 @@ std::vector<Entry> entries(std::span<const std::byte> table) {
   return result;
 }
 
-/// A string of a table that `Image::strings` gave.
+/// The string at `offset` in a table that `Image::strings` returned.
 inline const char* string_at(std::span<const std::byte> table, std::uint32_t offset) {
   if (offset >= table.size()) refuse("a name lies outside its string table");
   return reinterpret_cast<const char*>(table.data() + offset);
@@ -198,7 +198,8 @@ class Image {
   }
 
  private:
-  /// Enough to tell the known sections by. Measuring a long name for each symbol is quadratic.
+  /// The first 32 bytes of a section's name, which is enough to recognise the known sections.
+  /// Measuring a long name in full for each symbol would take quadratic time.
   [[nodiscard]] std::string_view start_of_name(const Section& section) const {
     const char* const first = string_at(section_names_, section.name);
     const std::string_view start(first,

@@ -31,15 +31,17 @@ inline bool holds_attributes(const Section& section) {
   return section.type == attributes || section.type == mercury_attributes;
 }
 
-/// Whether `Section::info` is the section that this one serves. Otherwise it is about symbols.
+/// Whether `Section::info` is the index of the section that this one belongs to. Otherwise it
+/// refers to symbols.
 inline bool info_is_section(const Section& section) {
   return !holds_symbols(section) && section.type != mercury_code &&
          (section.flags & instructions) == 0;
 }
 
-/// A section of any other type might hold numbers that trimming changes.
+/// Whether trimming knows the section's type. An unknown type might hold indices that trimming
+/// changes.
 inline bool is_understood(const Section& section) {
-  // The numbers are data: variables, relocation rules, constant banks, the chip's features.
+  // The unnamed types hold plain data: variables, relocation rules, constant banks, chip features.
   constexpr auto types = std::to_array<std::uint32_t>(
       {program_bits, symbol_table, string_table, relocations_with_addends, note, relocations,
        attributes, call_graph, prototypes, mercury_code, mercury_relocations, mercury_attributes,
@@ -58,7 +60,8 @@ struct Attribute {
 
   [[nodiscard]] std::span<const std::byte> payload() const { return record.subspan(4); }
 
-  /// The symbol of the function whose frame, least stack, most stack or registers this counts.
+  /// The symbol of the function whose frame size, minimum or maximum stack size, or register count
+  /// this record gives.
   [[nodiscard]] std::uint32_t subject() const {
     expect((kind == 0x11 || kind == 0x12 || kind == 0x23 || kind == 0x2f) && payload().size() == 8);
     return read_at<std::uint32_t>(payload(), 0);
@@ -80,11 +83,12 @@ inline std::vector<Attribute> read_attributes(std::span<const std::byte> rest) {
 
 /// A record of `.nv.callgraph` or `.nv.prototype`.
 struct Fact {
-  /// In the call graph, a record with no symbol has one of these, for the records that follow.
+  /// In the call graph, a record with symbol 0 is a heading: its value is one of these, and says
+  /// what the following records mean.
   enum Heading : std::int32_t { calls = -1, address_taken = -2, calls_pointer = -3, refers = -4 };
 
   std::uint32_t symbol;
-  std::int32_t value;  ///< A symbol under `calls` and `refers`, or else a prototype's string.
+  std::int32_t value;  ///< A symbol under `calls` and `refers`; else a prototype's string offset.
 };
 
 }  // namespace reprise::detail::elf

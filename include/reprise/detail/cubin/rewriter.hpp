@@ -17,7 +17,7 @@
 namespace reprise::detail::elf {
 
 /// Writes the selected sections as an image of under `limit` bytes. It has no program headers,
-/// which the driver does without.
+/// which the driver does not need.
 class Rewriter {
  public:
   Rewriter(const Image& image, const Selection& selection, std::size_t limit)
@@ -33,7 +33,8 @@ class Rewriter {
     Header header = image_.header();
     std::vector<Section> sections(1);
     const auto kept = std::span(kept_).subspan(1);
-    // Symbols come first, so that prototypes begin a string table that has sections' names too.
+    // Contents are rewritten before section names. The two may share a string table, and the
+    // prototypes must stay at its start.
     for (const std::size_t index : kept) rewrite_contents(index);
     for (const std::size_t index : kept) {
       Section& section = sections.emplace_back(image_.section(index));
@@ -63,7 +64,7 @@ class Rewriter {
     return numbers_[index];
   }
 
-  /// Gives the string's offset in the new table.
+  /// Copies a string into the new table, and returns its offset there.
   std::uint32_t copy_string(std::size_t table, std::uint32_t offset) {
     const std::string_view string = string_at(image_.strings(table), offset);
     Bytes& strings = rewritten_.try_emplace(table, 1).first->second;

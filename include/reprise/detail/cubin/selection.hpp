@@ -16,8 +16,8 @@
 
 namespace reprise::detail::elf {
 
-/// Decides which sections stay. They stay or go in groups: a section with all those that serve it,
-/// such as a kernel's code with its attributes, parameters, shared memory and relocations.
+/// Decides which sections stay. They stay or go in groups: a section with all those that belong to
+/// it, such as a kernel's code with its attributes, parameters, shared memory and relocations.
 class Selection {
  public:
   Selection(const Image& image, std::span<const std::string> kernels)
@@ -39,12 +39,13 @@ class Selection {
   [[nodiscard]] bool keeps_symbol(std::size_t table, std::uint32_t symbol) const {
     return kept_[group_of_symbol(table, symbol)];
   }
-  /// How much of the symbols' string table the prototypes take. They are known by their offsets.
+  /// How many bytes the prototypes take at the start of the symbols' string table. Records refer to
+  /// them by offset, so they must not move.
   [[nodiscard]] std::size_t prototype_bytes() const { return prototype_bytes_; }
   [[nodiscard]] bool drops_a_kernel() const { return drops_a_kernel_; }
 
  private:
-  /// The group of what has no section, which always stays.
+  /// The group for symbols that have no section. It is always kept.
   static constexpr std::size_t always = 0;
 
   [[nodiscard]] std::size_t find_group(std::size_t index) const {
@@ -155,7 +156,7 @@ class Selection {
 
   const Image& image_;
   std::map<std::size_t, std::vector<Symbol>> symbols_;  // by their table's section
-  std::vector<std::size_t> groups_;                     // by section: the one that its group serves
+  std::vector<std::size_t> groups_;                     // by section: its group's main section
   std::vector<std::vector<std::size_t>> needs_;         // by group
   std::vector<bool> kept_;                              // by group
   std::size_t prototype_bytes_ = 0;

@@ -20,8 +20,9 @@ namespace reprise::detail {
 /// A smaller image with only these kernels and what they may need: every variable, the device
 /// functions, and the kernels that any of those refer to. Debugging sections go too.
 ///
-/// Gives nothing if the image is unsound, is not fully understood, lacks one of the kernels or has
-/// none to drop. Only the driver can say that the result loads, so ask it before relying on that.
+/// Returns nothing if the image is malformed, is not fully understood, lacks one of the kernels or
+/// has none to drop. Only the driver can say that the result loads, so ask it before relying on
+/// that.
 inline std::optional<Bytes> trim_cubin(std::span<const std::byte> image,
                                        std::span<const std::string> kernels) {
   try {

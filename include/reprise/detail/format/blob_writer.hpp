@@ -1,6 +1,6 @@
 #pragma once
 
-// Streams the end of a document: its blobs, a chunk at a time. blobs.hpp is the way back.
+// Streams the end of a document: its blobs, a chunk at a time. blobs.hpp reads them.
 
 #include <reprise/detail/base/atomic_file.hpp>
 #include <reprise/detail/base/bytes.hpp>
@@ -23,21 +23,21 @@
 
 namespace reprise::detail::file_format {
 
-/// Zeros are looked for a block at a time, as a run costs the loader a call. A multiple of 3, so
-/// that only a blob's last chunk is padded.
+/// Runs of zeros are found in blocks of this size, since each run costs the loader a memset. It is
+/// a multiple of 3, so that only a blob's last chunk has base64 padding.
 inline constexpr std::size_t zero_block_bytes = std::size_t{48} << 10;
-/// The least that is left out at the end of a blob, where a block may be short.
+/// The shortest run of zeros that is left out at the end of a blob, where a block may be short.
 inline constexpr std::size_t least_zero_run = std::size_t{4} << 10;
 
 class BlobWriter {
  public:
-  /// `head` is the extent of what `file` holds. Throws `FormatError` once a limit is passed.
+  /// `head` measures what `file` already holds. Throws `FormatError` once a limit is passed.
   BlobWriter(AtomicFile& file, Extent head, std::size_t chunk_bytes)
       : file_(&file), extent_(head), chunk_bytes_(chunk_bytes) {
     append(",\n  \"blobs\": [");
   }
 
-  /// Keeps every byte.
+  /// Writes a blob in full, zeros included.
   void add(std::span<const std::byte> bytes) {
     open(bytes.size());
     for (std::size_t at = 0; at < bytes.size(); at += chunk_bytes_) {
@@ -46,7 +46,7 @@ class BlobWriter {
     close();
   }
 
-  /// Leaves out long runs of zeros. `read(offset, out)` fills `out`.
+  /// Writes a blob without its long runs of zeros. `read(offset, out)` fills `out`.
   template <class Read>
   void add_buffer(std::uint64_t bytes, Read read) {
     open(bytes);
@@ -77,7 +77,8 @@ class BlobWriter {
            std::memcmp(bytes.data(), bytes.data() + 1, bytes.size() - 1) == 0;
   }
 
-  /// Any base64 in `json` is in its last string, and no string holds a comma or a bracket.
+  /// Writes `json`, and counts it against the limits. Any base64 must be in its last string, and no
+  /// string may hold a comma or a bracket.
   void append(std::string_view json, std::size_t base64_bytes = 0) {
     extent_.bytes = file_->size() + json.size();
     extent_.base64_bytes += base64_bytes;
@@ -124,7 +125,7 @@ class BlobWriter {
 
   void put(const Chunk& chunk, std::span<const std::byte> data = {}) {
     std::vector<Chunk>& chunks = blobs_.back().chunks;
-    line_.clear();  // g++ 12 sees an overlap in `assign` at -O3
+    line_.clear();  // g++ 12 wrongly warns of an overlap in `assign` at -O3
     line_.append(chunks.empty() ? "" : ",").append("\n        {");
     line_.append(chunk.crc32c ? "\"bytes\": " : "\"zeros\": ").append(json_integer(chunk.bytes));
     if (chunk.crc32c) line_.append(R"(, "crc32c": ")").append(hex(*chunk.crc32c, 8)).append("\"");

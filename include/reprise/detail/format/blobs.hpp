@@ -45,7 +45,8 @@ inline Chunk find_chunk(JsonValue in, const Blob& blob, Document& document) {
 /// The blobs, not yet decoded. `weights_bytes` is the size of the weights file, or 0.
 inline std::vector<Blob> list_blobs(Document& document, std::uint64_t weights_bytes) {
   std::size_t index = 0;
-  std::uint64_t unclaimed = weights_bytes;  // or a small pair could ask for any amount of reading
+  // Blobs may not total more than the weights file, or small files could demand unlimited reading.
+  std::uint64_t unclaimed = weights_bytes;
   return document.root()["blobs"].list([&](JsonValue in) {
     Blob blob{index++};
     const std::optional<JsonValue> offset = in.find("weights_offset");
@@ -71,7 +72,8 @@ inline std::vector<Blob> list_blobs(Document& document, std::uint64_t weights_by
 /// The blobs that `target` uses, in the order in which `checksum` takes them.
 inline std::vector<Blob> blobs_of(JsonValue target, const std::vector<Blob>& all) {
   std::vector<Blob> used;
-  std::vector<bool> taken(all.size());  // or a small file could ask for any amount of memory
+  // Each blob may be used once, or a small file could demand unlimited memory.
+  std::vector<bool> taken(all.size());
   const auto take = [&](JsonValue user) {
     const auto index = user["blob"].integer<std::size_t>();
     if (index >= all.size()) user.refuse(text("uses blob ", index, " of ", all.size()));
@@ -98,7 +100,7 @@ inline void decode_chunk(const Blob& blob, const Chunk& chunk, std::span<std::by
     throw FormatError(
         text("blobs[", blob.index, "].chunks[", &chunk - blob.chunks.data(), "] ", problem));
   };
-  // Escapes only lengthen the text, so the usual file is never searched for them.
+  // Escapes only lengthen the text, so text of the exact length is not searched for them.
   const bool plain = chunk.base64.size() == base64_length(chunk.bytes);
   if (!(plain ? decode_base64(chunk.base64, out) : decode_base64(unescaped(chunk.base64), out))) {
     refuse(text("is not the base64 of ", counted(chunk.bytes, "byte")));
@@ -106,8 +108,8 @@ inline void decode_chunk(const Blob& blob, const Chunk& chunk, std::span<std::by
   if (crc32c(out) != chunk.crc32c) refuse("does not match its checksum");
 }
 
-/// For contents that stay on the host. Only those that the document spells out are allowed there,
-/// so that a file takes no more memory than its size.
+/// Decodes a whole blob into host memory. Every chunk must have base64, with no runs of zeros, so
+/// that a file cannot take more memory than its own size.
 inline Bytes decode_blob(const Blob& blob) {
   for (const Chunk& chunk : blob.chunks) {
     if (!chunk.base64.empty()) continue;

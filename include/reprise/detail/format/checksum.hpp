@@ -90,8 +90,8 @@ class Digest {
   std::uint32_t crc_ = 0;
 };
 
-/// `blobs` stand for the contents: the modules, the buffers, and then the sample's inputs and
-/// outcomes. Covering their checksums catches blobs that are sound but in the wrong place.
+/// `blobs` are those of the modules, the buffers, and then the sample's inputs and outcomes.
+/// Including their checksums catches blobs that are intact but in the wrong place.
 inline std::uint32_t checksum(const Package& package, const std::vector<Blob>& blobs) {
   Digest digest;
   digest.add(package.metadata.size());

@@ -36,7 +36,7 @@ inline constexpr auto digit_values = [] {
   return values;
 }();
 
-/// Parameters are most of a file's head, so this goes by table.
+/// Parameters are most of a file's JSON outside its blobs, so digits are decoded with a table.
 inline Bytes decode_params(JsonValue in, Document& document) {
   const std::string digits = unescaped(document.take_lifted(in));
   const auto value_at = [&](std::size_t at) {
@@ -76,7 +76,8 @@ class Decoder {
   static void implied(std::uint32_t /*value*/) {}
   static void blob() {}  // `blobs_of` reads them all
 
-  /// The name is there for people, and must not mislead them.
+  /// Reads a kernel's index. The name beside it is only for people, but is checked so that it
+  /// cannot mislead them.
   void kernel(std::uint32_t& index) const {
     required("kernel", index);
     const std::vector<Kernel>& kernels = package_.code.kernels;
@@ -209,7 +210,8 @@ class Decoder {
   const Package& package_;
 };
 
-/// Leaves empty all that blobs hold: the modules' images, and the sample's contents.
+/// Decodes one target, but leaves empty what blobs hold: the modules' images, and the sample's
+/// contents.
 inline Package decode_package(Document& document, JsonValue target) {
   Package package;
   package.metadata = document.root()["metadata"].strings_by_key();

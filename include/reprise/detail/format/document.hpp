@@ -1,6 +1,6 @@
 #pragma once
 
-// Parses a file, and tells one that this release reads from all that a user might give instead.
+// Parses a file. If it is not one that this release reads, the error says what it is instead.
 
 #include <reprise/detail/base/mapped_file.hpp>
 #include <reprise/detail/base/text.hpp>
@@ -32,10 +32,10 @@ auto reporting_damage(Step step) {
   }
 }
 
-/// A reprise executable of a version and with features that this release knows.
+/// The parsed JSON of a saved executable whose version and required features this release knows.
 class Document {
  public:
-  /// Throws a `FormatError` that says what `contents` are instead. They must outlive this.
+  /// Throws `FormatError` if `contents` are anything else, and says what. They must outlive this.
   Document(std::string_view contents, Ends ends) {
     check_start(contents);
     lifted_ = scan(contents, ends).strings;
@@ -48,8 +48,8 @@ class Document {
 
   [[nodiscard]] bool has_weights_file() const noexcept { return has_weights_file_; }
 
-  /// The text that stood where `value` stands. Each can be taken once, or a small file could ask
-  /// for any amount of memory.
+  /// The original string that `lift_strings` replaced with the index in `value`. Each can be taken
+  /// only once, or a small file could demand unlimited memory.
   [[nodiscard]] std::string_view take_lifted(JsonValue value) {
     const auto index = value.integer<std::size_t>();
     if (index >= lifted_.size() || lifted_[index].data() == nullptr)
@@ -58,7 +58,7 @@ class Document {
     return std::exchange(lifted_[index], {});
   }
 
-  /// If not, some text was lifted that nothing will decode.
+  /// Whether every lifted string has been taken. One that has not will never be decoded or checked.
   [[nodiscard]] bool all_lifted_taken() const noexcept { return taken_ == lifted_.size(); }
 
  private:
@@ -84,7 +84,7 @@ class Document {
     try {
       json_ = nlohmann::json::parse(json.data(), json.data() + json.size());
     } catch (const nlohmann::json::parse_error& error) {
-      // Its own message quotes the token, which may be huge or binary.
+      // nlohmann_json's message quotes the token, which may be huge or binary.
       const std::string_view before = json.substr(0, error.byte - 1);
       throw FormatError(text("it is damaged: its JSON has an error on line ",
                              std::count(before.begin(), before.end(), '\n') + 1,

@@ -1,6 +1,6 @@
 #pragma once
 
-// Prints a valid package as JSON. decode.hpp is the way back.
+// Prints a valid package as JSON. decode.hpp reads it.
 
 #include <reprise/detail/format/fields.hpp>
 #include <reprise/detail/format/json_text.hpp>
@@ -34,7 +34,7 @@ class Encoder {
   /// What all the objects of a document share.
   struct Shared {
     const std::vector<Kernel>& kernels;
-    std::size_t blobs = 0;  ///< They are numbered in the order in which `checksum` takes them.
+    std::size_t blobs = 0;  ///< The count so far. Blobs are numbered in `checksum`'s order.
   };
 
   explicit Encoder(Shared& shared) : shared_(shared) {}
@@ -145,7 +145,8 @@ class Encoder {
   JsonObject out_;
 };
 
-/// The document up to its blobs, left open. It ends with the target's checksum, as zeros.
+/// The document up to its blobs, without the closing brace. It ends with zeros in place of the
+/// target's checksum.
 inline std::string encode_head(const Package& package,
                                const std::optional<WeightsRecord>& weights) {
   Encoder::Shared shared{package.code.kernels};

@@ -1,6 +1,7 @@
 #pragma once
 
-// Holds a document to the limits as its text goes by, so that one past them is never parsed.
+// Checks the limits while a document's text is scanned or written, so that one that exceeds them is
+// never parsed.
 
 #include <reprise/detail/base/text.hpp>
 #include <reprise/detail/program/limits.hpp>
@@ -38,7 +39,7 @@ class Nesting {
  public:
   [[nodiscard]] std::size_t depth() const noexcept { return depth_; }
 
-  /// `key` is the one whose value this is, if any.
+  /// Opens a list or an object. `key` is its key in the enclosing object, if it has one.
   void open(std::string_view key) {
     if (depth_ == limits::nesting) {
       throw FormatError(text("it is JSON nested more than ", limits::nesting,
@@ -64,7 +65,7 @@ class Nesting {
  private:
   struct List {
     std::string_view key;
-    std::size_t depth;  // the document's own is 1
+    std::size_t depth;  // the root object's depth is 1
     std::uint64_t limit;
   };
   struct Level {

@@ -75,7 +75,7 @@ void list_fields(Is<Buffer> auto& buffer, auto& field) {
   field.blob();
 }
 
-/// Those of the node's operation.
+/// Lists the fields of the node's operation.
 void list_fields(Is<Node> auto& node, auto& field) {
   visit_op(
       node, [](const EmptyOp&) {},
@@ -101,7 +101,7 @@ void list_fields(Is<Node> auto& node, auto& field) {
         field.optional("height", op.height, 1);
         field.optional("pitch", op.pitch);
       },
-      [](const HostOp&) {});  // which the writer refuses
+      [](const HostOp&) {});  // the writer refuses host nodes
 }
 
 void list_fields(Is<Relocation> auto& relocation, auto& field) {
@@ -145,7 +145,7 @@ void list_fields(Is<Variant> auto& variant, auto& field) {
   field.optional("varying", variant.varying);
 }
 
-/// Those of a target. The metadata and the signature are the document's own.
+/// Lists the fields of a target. The metadata and the signature are at the document's top level.
 void list_fields(Is<Package> auto& package, auto& field) {
   auto& function = package.only_function();
   field.required("architecture", package.target);

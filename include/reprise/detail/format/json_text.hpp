@@ -78,7 +78,8 @@ std::string json_integer(Integer number) {
   return exact ? std::to_string(number) : json_string(std::to_string(number));
 }
 
-/// A string, which no tool will round: the fewest digits that give `number` back.
+/// Prints `number` as a string, which no tool will round, in the fewest digits that read back
+/// exactly.
 inline std::string json_real(double number) {
   std::array<char, 32> digits{};
   char* const end = std::to_chars(digits.data(), digits.data() + digits.size(), number).ptr;

@@ -175,7 +175,8 @@ class JsonValue {
     return result;
   }
 
-  /// Searching on failure spares every success from keeping a path.
+  /// The path from `ancestor` to this value. It is searched for only on failure, so that successful
+  /// reads need not track it.
   // NOLINTNEXTLINE(misc-no-recursion): `scan` has bounded the depth.
   [[nodiscard]] std::optional<std::string> path_from(const nlohmann::json& ancestor) const {
     if (&ancestor == value_) return "";

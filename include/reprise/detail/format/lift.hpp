@@ -19,8 +19,8 @@
 
 namespace reprise::detail::file_format {
 
-/// Undoes the escapes that tools put into base64: `\/`, and `\u002B` and its like. Others stay, and
-/// are then no base64.
+/// Undoes the escapes that tools put into base64: `\/`, and `\u002B` and its like. Other escapes
+/// are left in, and then fail to decode.
 inline std::string unescaped(std::string_view raw) {
   std::string result;
   result.reserve(raw.size());
@@ -55,9 +55,10 @@ inline std::size_t closing_quote(std::string_view document, std::size_t open) {
 
 /// How the end of a chunk's base64 is found.
 enum class Ends : std::uint8_t {
-  searched,  ///< By reading all of it, which for a large file takes as long as the rest of loading.
-  /// From the chunk's `bytes`, if a quote stands where they say. That is right if the text between
-  /// is base64, which only decoding it shows.
+  /// By searching the text, which for a large file takes as long as the rest of loading.
+  searched,
+  /// By computing it from the chunk's `bytes`, if there is a quote at that position. The guess is
+  /// right if the text before it is all base64, which is known only once it is decoded.
   predicted,
 };
 
@@ -86,7 +87,7 @@ inline Scan scan(std::string_view document, Ends ends) {
   Nesting nesting;
   std::string_view last_string;
   std::string key;        // set if the next token is its value
-  std::size_t bytes = 0;  // of this chunk, once they are known
+  std::size_t bytes = 0;  // the current chunk's "bytes", once that is known
   // Nothing past the limit is read, even in search of a quote.
   std::string_view allowed = document.substr(0, limits::head_bytes);
   for (std::size_t at = 0; at < allowed.size(); ++at) {
@@ -126,7 +127,7 @@ inline Scan scan(std::string_view document, Ends ends) {
     if (last_string.size() <= 48) key = unescaped(last_string);
     last_string = {};
   }
-  Extent{0, 0, extent.items}.check();  // first, as it leaves later base64 uncounted
+  Extent{0, 0, extent.items}.check();  // first: too many items end the scan early
   extent.bytes = document.size();
   extent.check();
   if (nesting.depth() > 0) {

@@ -68,8 +68,8 @@ class FileReader {
     return buffers_.at(buffer).chunks;
   }
 
-  /// Fills `out` with one of `chunks(buffer)` that is no run of zeros, or throws `FormatError`.
-  /// Threads may call this at once.
+  /// Fills `out` with one of `chunks(buffer)` that is not a run of zeros, or throws `FormatError`.
+  /// It is thread-safe.
   void read(std::size_t buffer, const file_format::Chunk& chunk, std::span<std::byte> out) const {
     const file_format::Blob& blob = buffers_[buffer];
     naming_file([&] {
@@ -117,7 +117,7 @@ class FileReader {
     try {
       if (contents.size() >= worth_predicting && attempt(file_format::Ends::predicted)) return;
     } catch (const FormatError&) {
-      // The fault may be a wrong prediction's.
+      // A wrong prediction may have caused the error, so try again by searching.
     }
     attempt(file_format::Ends::searched);
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-// Writes a package's weights as a safetensors file. weights_file.hpp is the way back.
+// Writes a package's weights as a safetensors file. weights_file.hpp reads it.
 
 #include <reprise/detail/base/atomic_file.hpp>
 #include <reprise/detail/base/bytes.hpp>
@@ -23,7 +23,8 @@
 
 namespace reprise::detail::file_format {
 
-/// In the order of `DType`. There is no complex128, so that becomes pairs of doubles.
+/// The safetensors name of each `DType`, in order. It has no complex128, which is stored as pairs
+/// of doubles.
 inline constexpr std::array<std::string_view, dtype_names.size()> safetensors_dtypes{
     "BOOL", "I8",  "I16",  "I32", "I64", "U8",  "U16", "U32",
     "U64",  "F16", "BF16", "F32", "F64", "C64", "F64"};
@@ -74,8 +75,8 @@ inline std::string safetensors_header(const std::vector<Buffer>& buffers,
   return header;
 }
 
-/// Continues a 64-bit hash. Two weights files of one name would replace each other, and a checksum
-/// of 32 bits leaves that too likely.
+/// Continues the 64-bit hash that names a weights file. Two files with one name would replace each
+/// other, and a 32-bit checksum would collide too often.
 inline std::uint64_t content_hash(std::span<const std::byte> bytes, std::uint64_t hash) {
   const auto add = [&hash](std::uint64_t word) {
     constexpr std::uint64_t odd = 0x9e3779b97f4a7c15;  // 2^64 over the golden ratio
@@ -95,7 +96,7 @@ struct WrittenWeights {
   std::map<std::size_t, Blob> blobs;  ///< By buffer.
 };
 
-/// `header` is that of `order`, and `read(buffer, offset, out)` fills `out`.
+/// `header` must be `safetensors_header(buffers, order)`. `read(buffer, offset, out)` fills `out`.
 template <class Read>
 WrittenWeights write_safetensors(AtomicFile& file, const std::string& header,
                                  const std::vector<Buffer>& buffers,

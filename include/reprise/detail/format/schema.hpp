@@ -1,7 +1,7 @@
 #pragma once
 
-// What the writer and the reader agree on. docs/format.md describes the format; files are kept for
-// good, so none of these values may change.
+// What the writer and the reader agree on. docs/format.md describes the format; old files must
+// always load, so none of these values may change.
 
 #include <reprise/detail/program/package.hpp>
 
@@ -23,7 +23,7 @@ inline constexpr std::uint64_t max_exact_integer = (std::uint64_t{1} << 53) - 1;
 /// Bounds the memory that decoding takes.
 inline constexpr std::size_t max_chunk_bytes = std::size_t{3} << 20;
 
-/// In `requires` if the weights are in a file of their own.
+/// This is listed in `requires` if the weights are in a file of their own.
 inline constexpr std::string_view weights_feature = "safetensors";
 inline constexpr std::string_view weights_extension = ".safetensors";
 

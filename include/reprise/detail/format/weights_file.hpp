@@ -72,7 +72,9 @@ class WeightsFile {
   }
 
  private:
-  /// Saving through a link puts the weights beside its target, but caches link each file.
+  /// Looks beside the document and then, if that is a symbolic link, beside its target. Saving
+  /// through a link puts the weights beside the target, but download caches link each file
+  /// separately.
   static std::filesystem::path find(const std::filesystem::path& document,
                                     const std::string& name) {
     std::error_code ignored;
@@ -82,7 +84,8 @@ class WeightsFile {
     return target.empty() ? beside : target.parent_path() / name;
   }
 
-  /// Follows links, but only to the document's folder, or to that of the file it is a link to.
+  /// Resolves symbolic links. The weights must lie in the document's folder or, if the document is
+  /// a link, in its target's.
   [[nodiscard]] std::filesystem::path resolve(const std::filesystem::path& document) const {
     std::error_code error;
     std::filesystem::path real = std::filesystem::canonical(path_, error);

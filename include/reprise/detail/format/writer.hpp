@@ -40,7 +40,7 @@ struct WriteOptions {
 
 namespace file_format {
 
-/// Loading pins a chunk's worth of memory for each thread, and pays a little for each chunk. So
+/// Loading pins a chunk's worth of memory for each thread, and has a fixed cost for each chunk. So
 /// chunks grow with the file, from 192 KiB to 1.5 MiB.
 inline std::size_t chunk_bytes_for(const Package& package) {
   std::uint64_t total = 0;
@@ -61,7 +61,7 @@ inline void check_savable(const Package& package) {
   for (const Module& module : package.code.modules) check_cubin(*module.image);
 }
 
-/// Runs a step, and adds the path to what it refuses.
+/// Runs a step, and adds the path to the message of any error about the package.
 template <class Step>
 auto naming_path(const std::filesystem::path& path, Step step) {
   const auto message = [&](const Error& error) {
@@ -96,7 +96,7 @@ inline void write_document(AtomicFile& file, const std::string& head, const Pack
   }
   for_each_sample_blob(package.only_function(), [&](const Bytes& bytes) { blobs.add(bytes); });
 
-  // The checksum covers those of the blobs, so it is known only now.
+  // The target's checksum covers the blobs' checksums, so it is known only now.
   const std::uint32_t crc = checksum(package, std::move(blobs).finish());
   file.overwrite(head.rfind(hex(0, 8)), hex(crc, 8));
 }
@@ -125,7 +125,8 @@ inline void write_file(const std::filesystem::path& path, const Package& package
   const std::string head = naming_path(path, [&] { return encode_head(package, record); });
   AtomicFile file(path);
   naming_path(path, [&] { write_document(file, head, package, read_buffer, weights.blobs); });
-  // Other weights have another name, so the earlier document is whole until it is replaced.
+  // A weights file is named for its contents, so committing it first leaves the earlier document
+  // and its weights intact.
   if (weights_file) weights_file->commit_as(weights.record.file);
   file.commit();
 }
