@@ -37,7 +37,7 @@ struct Name {
   }
 };
 
-// Each thing that can be an argument of an executable on `Tag`.
+// One overload for each type that can be an argument of an executable on `Tag`.
 
 template <DeviceTag Tag, class T, class From>
 Argument<BackendOf<From>> to_argument(const Tensor<T, From>& tensor) {

@@ -33,7 +33,7 @@ inline std::string describe(DLDataType type) {
   return text("(code ", +type.code, ", ", +type.bits, " bits, ", counted(type.lanes, "lane"), ')');
 }
 
-// The plain struct has no version, and cannot say that it is read-only.
+// `DLManagedTensor` has no version and no read-only flag, so these overloads do nothing.
 inline void stamp(DLManagedTensor& /*managed*/, bool /*read_only*/) {}
 inline void check_stamp(const DLManagedTensor& /*managed*/, bool /*read_only*/) {}
 

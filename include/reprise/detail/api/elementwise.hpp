@@ -19,7 +19,7 @@ using Plain = std::remove_const_t<T>;
 template <class U, class T>
 concept SameElement = std::same_as<Plain<U>, Plain<T>>;
 
-/// The tag of a result: the more exact of its operands'.
+/// The tag of a result: the more specific of its operands' tags, so `gpu<0>` rather than `gpu<>`.
 template <class A, class B>
 using Narrower = std::conditional_t<A::ordinal == any_ordinal, B, A>;
 

@@ -26,7 +26,8 @@ struct Caller {
   typename StreamState<B>::Ptr stream{};  ///< Null for the current one.
 };
 
-/// file.hpp specialises this. It is apart because the file format is slow to compile under nvcc.
+/// file.hpp specialises this. It is a separate header because the file format is slow to compile
+/// under nvcc.
 template <class B>
 struct Files {
   static_assert(sizeof(B) == 0, "reprise: save and load need #include <reprise/file.hpp>");

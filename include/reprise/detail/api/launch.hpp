@@ -89,7 +89,7 @@ static void launch_on(StreamState<CudaBackend>& stream, void (*kernel)(Parameter
 template <class Functor>
 __global__ void index_kernel(std::int64_t count, Functor functor) {
   const std::int64_t stride = std::int64_t{gridDim.x} * blockDim.x;
-#pragma unroll 1  // most threads take one turn, and unrolling would cost each a 64-bit division
+#pragma unroll 1  // most threads loop once, and unrolling would cost each a 64-bit division
   for (auto i = std::int64_t{blockIdx.x} * blockDim.x + threadIdx.x; i < count; i += stride) {
     functor(i);
   }

@@ -10,7 +10,8 @@ auto& allocator_of(Device<Tag> device) {
   return ContextOf<Tag>::of(device.index()).allocator();
 }
 
-/// Asking starts no device.
+/// The allocator's statistics. For a device that has not started they are zeros, and it is not
+/// started.
 template <DeviceTag Tag>
 MemoryStats stats_of(Device<Tag> device) {
   return is_initialized<Tag>(device) ? allocator_of(device).stats() : MemoryStats{};

@@ -61,7 +61,7 @@ Shape product_shape(const View<B>& a, const View<B>& b, std::size_t b_inner) {
   return a.shape.with(a.shape.rank() - 1, b.shape[1 - b_inner]);
 }
 
-/// Nothing if there are no terms to sum.
+/// Describes a matrix product. Returns nothing if the output is empty or the inner size is 0.
 template <class T, class Tag, class A, class B>
 std::optional<Product<T>> product_of(const Tensor<T, Tag>& out, const A& a, const B& b,
                                      std::size_t b_inner, bool accumulate) {

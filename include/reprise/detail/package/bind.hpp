@@ -33,8 +33,8 @@ void require_room(const std::vector<Range>& ranges, int device) {
                          " has ", total, " in all; load it on a larger device"));
 }
 
-/// Memory for each buffer that is no variable. Those that were close together stay so, and share
-/// pages.
+/// Allocates each buffer that is not in a module variable. Buffers that were close together when
+/// saved keep their distances, and share pages.
 template <Backend B>
 std::vector<View<B>> allocate_buffers(const std::vector<Buffer>& buffers, int device) {
   auto& allocator = Context<B>::of(device).allocator();
@@ -87,8 +87,9 @@ void find_variables(const FileReader& file, const LoadedCode& code, int device,
   }
 }
 
-/// Uploads the buffers that lie in variables, or else the others. Zeros go first, so that where
-/// scratch overlaps a weight, the weight's bytes stay.
+/// Uploads the buffers that lie in module variables if `variables` is set, and otherwise the rest.
+/// Runs of zeros are written first, so that where scratch overlaps a weight, the weight's bytes
+/// win.
 template <Backend B>
 void upload_contents(const FileReader& file, const std::vector<View<B>>& views, bool variables,
                      Uploader<B>& uploader, const std::function<void()>& meanwhile = {}) {
@@ -112,7 +113,7 @@ void upload_contents(const FileReader& file, const std::vector<View<B>>& views, 
   uploader.send(pieces, read, meanwhile);
 }
 
-/// Must follow the contents of all buffers, since they may overlap.
+/// Writes the stored pointers. Call it after uploading all the buffers, since they may overlap.
 template <Backend B>
 void write_pointers(const std::vector<Buffer>& buffers, const std::vector<View<B>>& views,
                     Uploader<B>& uploader) {
@@ -131,7 +132,8 @@ void write_pointers(const std::vector<Buffer>& buffers, const std::vector<View<B
   }
 }
 
-/// Unmapping gigabytes on one thread would take a good part of the time that loading them did.
+/// Drops the file's pages on several threads. Unmapping gigabytes on one thread would take a good
+/// part of the time that loading them did.
 inline void release_pages(const FileReader& file) {
   constexpr std::size_t bytes_per_thread = std::size_t{128} << 20;
   const std::size_t threads =

@@ -1,6 +1,6 @@
 #pragma once
 
-// The way from `save`, `load` and `SavedFile` in. See runtime/entry.hpp.
+// The entry points for `save`, `load` and `SavedFile`. See runtime/entry.hpp.
 
 #include <reprise/detail/base/config.hpp>
 #include <reprise/detail/program/package.hpp>
@@ -17,7 +17,7 @@ namespace reprise::detail {
 
 class FileReader;
 
-/// Each checks the file as `FileReader` says, and starts no device.
+/// Both overloads check the file as `FileReader` does, and start no device.
 REPRISE_DETAIL_ENTRY std::shared_ptr<const FileReader> open_file(const std::filesystem::path& path);
 REPRISE_DETAIL_ENTRY std::shared_ptr<const FileReader> open_file(std::span<const std::byte> bytes);
 

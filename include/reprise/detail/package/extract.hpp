@@ -73,7 +73,8 @@ class Extractor {
       if (variable.changed) map_.add_rest(view_of(variable), Role::weight);
     }
     describe_new_buffers();
-    // What nothing leads to, such as the table of a second capture, holds only stale pointers.
+    // Walk only from buffers that are in use. One that nothing points to, such as the pointer table
+    // from `compile`'s second capture, holds only stale pointers.
     for (const Variant& variant : package_.only_function().variants) {
       for (const Relocation& relocation : variant.first.relocations) {
         if (relocation.source == Source::buffer) map_.reach(relocation.index);
@@ -103,8 +104,8 @@ class Extractor {
     for (auto i = static_cast<std::uint32_t>(package_.buffers.size()); i < map_.size(); ++i) {
       LiveBuffer<B>& live = bindings_.buffers[i];
       const bool is_new = i >= own_buffers_;
-      // A loaded buffer's address is another process's, and a new one must not overlap it by
-      // chance.
+      // A loaded buffer keeps its address from the process that saved it. If a new buffer overlaps
+      // one by chance, move the new one's saved address up, keeping its low 32 bits.
       Range saved{live.address, live.view.bytes()};
       while (is_new && addresses_.overlaps(saved)) saved.base += std::uint64_t{1} << 32;
       addresses_.add(saved);
@@ -118,7 +119,8 @@ class Extractor {
     }
   }
 
-  /// Kernels reach a variable by name, so a buffer that lies in one must do so once loaded too.
+  /// The module variable that a buffer lies in, if any. Kernels reach a variable by name, so the
+  /// buffer must be loaded into the same variable.
   [[nodiscard]] std::optional<VariablePlace> variable_of(const LiveBuffer<B>& buffer) const {
     const Range range = buffer.range();
     const std::vector<std::uint32_t> found = variable_index_.overlapping(range);
@@ -156,7 +158,9 @@ class Extractor {
           "it holds what reads as a device address; declare it as uint64 if that is a pointer, "
           "and as int8 if it is data");
     }
-    // Libraries keep the starts of their tables in variables, which nobody can declare.
+    // Libraries such as cuFFT keep pointers to their tables in module variables, which the user
+    // cannot declare. So a word in a variable is taken as a pointer if it points to a buffer's
+    // start.
     const bool table_start = package_.buffers[word.holder].variable && target->offset == 0;
     if (word.reading == Reading::two_numbers && !table_start) {
       refuse(

@@ -37,7 +37,7 @@ void save_engine(Engine<B>& engine, const std::filesystem::path& path, const Sav
   require_savable(bindings, options);
   const typename B::OnDevice on(bindings.device);
   const auto stream = Streams<B>::create(bindings.device, 0);
-  engine.between_calls([&] {  // so that all state is of one moment
+  engine.between_calls([&] {  // so that no call changes the state while it is being saved
     engine.order(*stream);
     B::synchronize(stream->handle());
     Extracted<B> extracted = extract(engine, B::Graphs::save_code(bindings.kernels), *stream);

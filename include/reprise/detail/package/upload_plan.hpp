@@ -1,6 +1,6 @@
 #pragma once
 
-// How many threads and how much staging memory an upload deserves.
+// Decides how many threads and how much staging memory an upload uses.
 
 #include <reprise/detail/base/bytes.hpp>
 #include <reprise/detail/base/threads.hpp>
@@ -13,21 +13,24 @@
 
 namespace reprise::detail {
 
-/// Pinning a megabyte takes as long as decoding one, so a small upload must stay small.
+/// Pinning a megabyte takes as long as decoding one, so a small upload must pin little or nothing.
 struct UploadTuning {
   std::size_t max_threads = std::min<std::size_t>(12, usable_processors());
-  std::uint64_t bytes_per_thread = std::uint64_t{4} << 20;  ///< Less does not repay its start.
-  std::size_t slot_bytes = std::size_t{256} << 10;  ///< Unless the largest piece needs more.
+  /// A thread with less work than this is not worth starting.
+  std::uint64_t bytes_per_thread = std::uint64_t{4} << 20;
+  /// A slot is larger if the largest piece needs that.
+  std::size_t slot_bytes = std::size_t{256} << 10;
   std::size_t spare_slots = 3;  ///< For copies in flight, beside the one that each thread fills.
-  std::uint64_t pinned_from = std::uint64_t{2} << 20;  ///< Less is staged in ordinary memory.
+  /// A smaller upload is staged in pageable memory.
+  std::uint64_t pinned_from = std::uint64_t{2} << 20;
 };
 
-/// Bytes that are made, and then copied, as a whole.
+/// A range of device memory whose contents are produced, and then copied, as a unit.
 struct UploadPiece {
   std::byte* target = nullptr;
   std::size_t bytes = 0;
 
-  /// What it takes of a slot: whole cache lines.
+  /// The bytes that it takes in a slot, rounded up to whole cache lines.
   [[nodiscard]] std::size_t room() const { return round_up(bytes, 64); }
 };
 

@@ -26,7 +26,7 @@ namespace reprise::detail {
 template <Backend B>
 class Uploader {
  public:
-  /// Makes the bytes of a piece. Several threads call it at once.
+  /// Produces the bytes of a piece. Several threads call it at once.
   using Make = std::function<void(std::size_t piece, std::span<std::byte> out)>;
 
   explicit Uploader(int device, const UploadTuning& tuning = {})
@@ -37,7 +37,7 @@ class Uploader {
     try {
       finish();
     } catch (const std::exception&) {
-      // A device that has failed reads no staging memory.
+      // A failed device no longer reads the staging memory, so it is safe to free.
     }
   }
 
@@ -45,13 +45,13 @@ class Uploader {
     B::fill(target, 0, FillOp{1, bytes}, stream_->handle());
   }
 
-  /// `source` may go once this returns.
+  /// `source` may be freed once this returns.
   void copy(std::byte* target, std::span<const std::byte> source) {
     B::upload(target, source.data(), source.size(), stream_->handle());
   }
 
   /// Makes each piece once and copies it, in no fixed order. The calling thread runs `meanwhile`
-  /// before it helps.
+  /// before it joins the others.
   void send(std::span<const UploadPiece> pieces, const Make& make,
             const std::function<void()>& meanwhile = {}) {
     const UploadPlan plan(pieces, tuning_);
@@ -88,7 +88,7 @@ class Uploader {
     if (plan.slots == 0) return;
     const std::size_t bytes = plan.slots * plan.slot_bytes;
     std::shared_ptr<std::byte> memory = plan.pinned ? B::allocate_pinned(bytes) : nullptr;
-    if (!memory) {  // slower where pinning fails, but as right
+    if (!memory) {  // pageable memory is slower, but works too
       const auto ordinary = std::make_shared<Bytes>(bytes);
       memory = {ordinary, ordinary->data()};
     }
@@ -105,7 +105,7 @@ class Uploader {
     Slot slot = std::move(slots_.front());
     slots_.pop_front();
     lock.unlock();
-    B::synchronize(slot.copied.get());  // at once, if it was never recorded
+    B::synchronize(slot.copied.get());  // returns at once if it was never recorded
     return slot;
   }
 

@@ -42,8 +42,8 @@ inline void require_outputs(std::size_t found, std::size_t wanted) {
                 "; pick one with get<T>(index)");
 }
 
-/// Sets `order[i]` to the position among the arguments of the one for input `i`. `order` has the
-/// size of `names`.
+/// Matches named and positional arguments to inputs: `order[i]` becomes the position of the
+/// argument for input `i`. `order` has the size of `names`.
 inline void match_names(const Signature& signature, std::span<const ArgumentName> names,
                         std::span<std::size_t> order) {
   const auto& inputs = signature.inputs;

@@ -30,7 +30,9 @@ inline void check_count(const Signature& signature, std::size_t given) {
               counted(inputs.size(), "input"));
 }
 
-/// A host value in the element type of a scalar input. Only floats may round.
+/// Converts a host value to the element type of a scalar input, and returns its bits. Only a
+/// conversion to a float may round. Throws `ArgumentError` for a value that the type cannot hold,
+/// or a float given for an integer.
 [[gnu::noinline]] inline std::uint64_t scalar_bits(const Signature& signature,
                                                    const Parameter& input, const Scalar& given) {
   std::optional<std::uint64_t> bits;
@@ -90,7 +92,8 @@ inline void check_tensor(const Signature& signature, const char* role, const Par
   refuse_call(signature, "argument '", input.name, "' is a tensor, but must be a host value");
 }
 
-/// A compiled function has its own scalars as tensors, so only there may one stand for a scalar.
+/// Checks a tensor that is given for a scalar input. That is allowed only inside `compile`, where a
+/// function receives its own scalars as tensors of rank 0.
 template <Backend B>
 [[gnu::cold, gnu::noinline]] void check_scalar_tensor(const Signature& signature,
                                                       const Parameter& input,

@@ -45,7 +45,7 @@ struct LiveBuffer {
   }
 };
 
-/// The live things that a `Function` refers to.
+/// The kernels and the memory, in this process, that a `Function` refers to by index.
 template <Backend B>
 struct Bindings {
   int device = 0;

@@ -36,7 +36,8 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
   using Stream = StreamState<B>;
   using Arguments = std::span<const Argument<B>>;
 
-  /// Makes the `opt` shape ready on the current stream. Only a file has `saved_outcomes`.
+  /// Makes the `opt` shape ready on the current stream. Only an executable that was loaded has
+  /// `saved_outcomes`.
   Engine(Function function, Bindings<B> bindings, Metadata metadata,
          std::optional<std::vector<Outcome>> saved_outcomes = std::nullopt)
       : function_(std::move(function)),
@@ -46,7 +47,8 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
         summary_{function_.signature, metadata_, lasting_names(function_.signature.outputs),
                  Context<B>::of(bindings_.device), bindings_.device} {
     for (const LiveBuffer<B>& buffer : bindings_.buffers) {
-      // A `compile` that takes in this executable must find its stored pointers again.
+      // A buffer with stored pointers is reported as uint64, so that a `compile` that calls this
+      // executable finds them again.
       uses_.push_back({buffer.view.storage,
                        buffer.role == Role::weight ? Access::lookup : Access::update,
                        buffer.pointers.empty() ? buffer.view.dtype : DType::uint64});
@@ -117,11 +119,12 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
     const Signature& signature = function_.signature;
     const typename B::OnDevice on(bindings_.device);
     if (Scope<B>::in_capture() || B::is_capturing(stream.handle()))
-      return;  // calls use no lane there
+      return;  // calls in a capture use no lane
     const auto [lock, lane] = lanes_.lock(stream);
     Instance<B>& instance = lane.instance(shape, [&] { return instantiate(shape); }, true);
 
-    // CUDA checks a copy's addresses when it is built, so they must be real. Nothing runs.
+    // CUDA validates a copy node's addresses when the graph is built, so every argument is pointed
+    // at one real allocation. Nothing runs.
     const auto sizes = sizes_at(signature, shape);
     std::size_t bytes = 1;
     for (const Parameter& input : signature.inputs) {
@@ -170,7 +173,7 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
     Arguments arguments;
     std::span<View<B>> outputs;
     CallValues values;
-    Address address_bits = 0;  ///< Of all the tensor arguments together.
+    Address address_bits = 0;  ///< The OR of the tensor arguments' addresses, to test alignment.
 
     [[nodiscard]] bool has_outputs() const { return !outputs.empty() && outputs[0].storage; }
   };
@@ -207,7 +210,8 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
     return matcher.number();
   }
 
-  /// Whether the call only reads the caller's memory, and can do so where it lies.
+  /// Whether the call can take the fast path: it writes none of the caller's memory, and every
+  /// input is aligned, so none needs a copy.
   [[nodiscard]] bool is_plain(const Call& call) const {
     return reads_in_place_ && call.address_bits % device_alignment == 0 && !call.has_outputs();
   }
@@ -222,7 +226,7 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
     return {plan(shape), function_.signature.inputs.size(), bindings_};
   }
 
-  /// The rest of a call that is not plain, or is nested.
+  /// The slow path, for a call that is not `is_plain` or is nested.
   template <class Launch>
   [[gnu::noinline]] void queue(Call& call, const Instance<B>& instance, Address arena,
                                Stream& stream, Launch launch) {
@@ -251,7 +255,8 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
     staging.copy_back();
   }
 
-  /// No two parts of what is written may overlap.
+  /// Returns the caller's memory that the call writes. Throws `ArgumentError` if those ranges
+  /// overlap each other or a buffer, or if an output has the wrong shape.
   [[nodiscard]] Written check_written(const Call& call, const std::vector<Shape>& shapes) const {
     const Signature& signature = function_.signature;
     Written written(call.arguments.size() + call.outputs.size());
@@ -279,8 +284,8 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
     return written;
   }
 
-  /// A call inside `compile` or a capture. It takes no lane and no lock: either nothing runs, or
-  /// `compile` claims the state.
+  /// A call inside `compile` or a capture. It needs no lane and no write lock: in a capture nothing
+  /// runs, and in an eager run `compile` holds a claim on the state.
   [[gnu::cold, gnu::noinline]] void call_nested(Call& call, std::uint64_t shape, Stream& stream) {
     const std::vector<Parameter>& inputs = function_.signature.inputs;
     Plan nested = plan(shape);
@@ -296,7 +301,7 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
       std::move(instance).add_to_capture(values, stream.handle());
     });
     if (!captured) return;
-    if (Scope<B>::in_capture()) {  // `compile` sees for itself what it must keep
+    if (Scope<B>::in_capture()) {  // `compile`'s scope keeps alive what the call uses
       for (const std::string& why : bindings_.unsavable_because)
         Scope<B>::current()->note_unsavable(why);
       return;
@@ -317,7 +322,7 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
   std::vector<StorageUse<B>> uses_;  // what every call touches
   bool reads_in_place_ = false;      // inputs are only read
   WriteLocks write_locks_;
-  Lanes<B> lanes_;  // last, so that instances go before the code that they run
+  Lanes<B> lanes_;  // last, so that instances are destroyed before the code that they run
 };
 
 }  // namespace reprise::detail

@@ -1,7 +1,8 @@
 #pragma once
 
-// The way from `Executable` into its engine. This header only declares it, so that a program which
-// links reprise::compiled never compiles the engine. entry_definitions.hpp has the rest.
+// The entry points from `Executable` into its engine. This header only declares them, so that a
+// program which links reprise::compiled never compiles the engine. entry_definitions.hpp defines
+// them.
 
 #include <reprise/detail/device/context.hpp>
 #include <reprise/detail/device/view.hpp>

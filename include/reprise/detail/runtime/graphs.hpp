@@ -1,6 +1,6 @@
 #pragma once
 
-// Completes each back end's `Graphs`.
+// Includes the definition of each back end's `Graphs`, which the back end only declares.
 
 #include <reprise/detail/base/config.hpp>
 #include <reprise/detail/cpu/graphs.hpp>

@@ -34,7 +34,8 @@ class CallValues {
 
   [[nodiscard]] const std::uint64_t* slots() const noexcept { return slots_.data(); }
 
-  /// Buffers have no slot, because they stay put.
+  /// The slot that holds a relocation's value. Buffers have none, because their addresses never
+  /// change.
   static std::uint32_t slot_of(const Relocation& relocation, std::size_t inputs) noexcept {
     switch (relocation.source) {
       case Source::arena:
@@ -56,8 +57,8 @@ class CallValues {
   SmallVector<std::uint64_t, 24> slots_;
 };
 
-/// A plan made runnable: the one instantiator, for proofs, compiled executables and loaded ones.
-/// It is not thread-safe, and wants its device to be current.
+/// A plan that is ready to launch. Proofs, compiled executables and loaded ones all run through
+/// this class. It is not thread-safe, and its device must be current.
 template <Backend B>
 class Instance {
  public:
@@ -93,7 +94,7 @@ class Instance {
     for (const Patch& patch : patches_) {
       changes |= patch.apply(slots);
       if (!patch.ends_node || std::exchange(changes, 0) == 0 || !native_) continue;
-      // CUDA cannot patch every node: a copy of several rows, for one.
+      // CUDA cannot patch some nodes, such as a 2D copy. The instance is then built again.
       if (!native_->patch(patch.node, plan_.graph.nodes[patch.node])) [[unlikely]]
         discard();
     }

@@ -16,15 +16,16 @@
 
 namespace reprise::detail {
 
-/// What the calls on one stream need to themselves, so that streams overlap: an arena for
+/// What one stream has to itself, so that calls on different streams can overlap: an arena for
 /// temporaries, and an instance for each shape.
 template <Backend B>
 class Lane {
  public:
-  /// Beyond those prepared, the shapes whose instances are kept. Each takes 100 KB or more.
+  /// How many instances are cached, besides those that `prepare` made. Each takes 100 KB or more.
   static constexpr std::size_t max_instances = 64;
 
-  /// `make()` gives the instance if there is none. One that is to `stay` is never evicted.
+  /// The instance for `shape`, which `make()` builds if it is not cached. With `stay`, it is never
+  /// evicted.
   template <class Make>
   Instance<B>& instance(std::uint64_t shape, Make make, bool stay = false) {
     if (last_ == nullptr || last_->first != shape) {
@@ -70,7 +71,8 @@ class Lane {
   std::uint64_t clock_ = 0;
 };
 
-/// An executable's lanes. Finding a stream's own takes one lock, which no other stream wants.
+/// An executable's lanes. Finding a stream's lane takes only that lane's lock, so streams do not
+/// contend.
 template <Backend B>
 class Lanes {
  public:
@@ -88,7 +90,7 @@ class Lanes {
         if (owner == nullptr) break;
         if (owner != &stream) continue;
         slot.mutex.lock();
-        if (slot.stream.get() != &stream) [[unlikely]] {  // given away meanwhile
+        if (slot.stream.get() != &stream) [[unlikely]] {  // reassigned meanwhile
           slot.mutex.unlock();
           break;
         }
@@ -111,15 +113,16 @@ class Lanes {
   }
 
  private:
-  struct alignas(64) Slot {  // a cache line apart, for threads
+  struct alignas(64) Slot {  // a cache line each, to avoid false sharing
     std::atomic<const StreamState<B>*> owner{nullptr};
     std::atomic<std::uint64_t> used{0};
     LightMutex mutex;
-    typename StreamState<B>::Ptr stream;  // set under both locks, so read under either
+    typename StreamState<B>::Ptr stream;  // set under `mutex` and `assigning_`; read under either
     Lane<B> lane;
   };
 
-  /// Prefers the lane of a stream that is gone, then a new one, then the one longest unused.
+  /// Gives `stream` a lane: that of a retired stream if there is one, else a new one, else the
+  /// least recently used.
   [[gnu::cold, gnu::noinline]] void assign(StreamState<B>& stream) {
     const std::scoped_lock assigning(assigning_);
     if (std::ranges::any_of(slots_, [&](const Slot& s) { return s.stream.get() == &stream; }))
@@ -129,7 +132,8 @@ class Lanes {
     });
     const std::scoped_lock lock(slot.mutex);
     const typename B::BesideCapture beside;
-    // Launches of one instance run in turn, so a busy stream's would hold up the new one.
+    // CUDA serialises the launches of one instance. If the old stream is still busy, reusing its
+    // instances would hold up the new stream.
     if (slot.stream && !slot.stream->idle()) slot.lane.clear();
     slot.stream = stream.shared_from_this();
     slot.owner = &stream;

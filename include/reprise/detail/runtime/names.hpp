@@ -13,8 +13,8 @@ namespace reprise::detail {
 
 using Names = std::vector<std::string>;
 
-/// The parameters' names, kept for the life of the process, and once for each distinct list. A
-/// call's results can then outlive their executable without counting references to it.
+/// Interns the parameters' names for the life of the process. A call's results can then outlive
+/// their executable without counting references to it.
 REPRISE_DETAIL_VISIBLE inline const Names& lasting_names(const std::vector<Parameter>& parameters) {
   static std::mutex mutex;
   static auto* const lists = new std::set<Names>;

@@ -36,7 +36,8 @@ class ShapeMatcher {
     }
   }
 
-  /// `shape_number`, once every input has matched. One dimension needs no further division.
+  /// The `shape_number` of the sizes, once every input has matched. It skips the first dimension's
+  /// `count()`, which costs a division.
   [[nodiscard]] std::uint64_t number() const {
     std::uint64_t shape = 0;
     for (std::size_t i = 0; i < learnt_.size(); ++i)

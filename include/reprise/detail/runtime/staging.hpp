@@ -8,8 +8,9 @@
 
 namespace reprise::detail {
 
-/// Gives a graph the address of each tensor in one call: the tensor's own, or where that will not
-/// do, a staging copy's. It is empty, and costs nothing, in a call that copies nothing.
+/// Gives a graph the address of each tensor in one call: the tensor's own, or a staging copy's if
+/// the tensor is misaligned, or is an input that the call overwrites. It is empty, and costs
+/// nothing, in a call that copies nothing.
 template <Backend B>
 class Staging {
  public:
@@ -29,7 +30,7 @@ class Staging {
     return address;
   }
 
-  /// Once the graph has been queued.
+  /// Copies staged results back to the caller's tensors. Call it once the graph has been queued.
   void copy_back() const {
     for (const auto& [copy, target] : copies_) {
       if (target != nullptr) target->copy_from(copy, stream_);

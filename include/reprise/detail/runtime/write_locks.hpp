@@ -14,7 +14,7 @@ class WriteLocks {
  public:
   WriteLocks() = default;
 
-  /// In any order, and with repeats.
+  /// `locks` may be in any order, and may hold duplicates.
   explicit WriteLocks(std::vector<WriteLock*> locks) : locks_(std::move(locks)) {
     std::ranges::sort(locks_);
     locks_.erase(std::ranges::unique(locks_).begin(), locks_.end());
