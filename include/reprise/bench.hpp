@@ -1,7 +1,6 @@
 #pragma once
 
-/// \file
-/// What a benchmark's own file needs. One file of the program also includes
+/// \file Include this in each file that defines benchmarks. One file of the program also includes
 /// <reprise/bench/main.hpp>, which alone pays for compiling CLI11 and nlohmann_json.
 /// <reprise/bench/device.hpp> adds timing on a stream.
 ///

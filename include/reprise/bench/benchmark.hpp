@@ -20,7 +20,7 @@ namespace reprise::bench {
 /// remembered, and thrown as `Error` when the benchmarks are listed or run.
 class Benchmark {
  public:
-  /// What is timed. It is entered once for each sample, or twice if it calls `time_on`.
+  /// The function to time. It is called once for each sample, or twice if it calls `time_on`.
   using Function = std::function<void(State&)>;
 
   /// Replaces the name. A case's arguments follow it, as in "copy/1024".
@@ -63,8 +63,8 @@ class Benchmark {
     return this;
   }
 
-  /// Samples each case in turn with the case of `other` that has the same arguments and mode, and
-  /// reports the ratio of their times.
+  /// Alternates the samples of each case with those of the case of `other` that has the same
+  /// arguments and mode, and reports the ratio of their times.
   Benchmark* baseline(std::string other) {
     inside_.baseline = std::move(other);
     return this;

@@ -51,7 +51,8 @@ class ConsoleTable {
  private:
   static constexpr std::string_view name_heading = "Benchmark";
 
-  // Names and messages may come from a file, and must not steer the terminal or break a row.
+  // Names and messages may come from a file, and must not send escape sequences to the terminal or
+  // break a row.
   static std::string printable(std::string text) {
     const auto is_control = [](unsigned char c) { return c < 0x20 || c == 0x7f; };
     std::replace_if(text.begin(), text.end(), is_control, ' ');

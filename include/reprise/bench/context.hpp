@@ -28,7 +28,8 @@ REPRISE_DETAIL_VISIBLE inline Context& added_context() {
   return context;
 }
 
-/// Null unless the program includes <reprise/bench/device.hpp>.
+/// A function that describes the GPU. `gpu_describer()` is null unless the program includes
+/// <reprise/bench/device.hpp>.
 using Describer = Context (*)();
 REPRISE_DETAIL_VISIBLE inline Describer& gpu_describer() {
   static Describer describer = nullptr;

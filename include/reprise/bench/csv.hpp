@@ -49,7 +49,7 @@ inline std::set<std::string> counter_names(std::span<const Result> results) {
   return names;
 }
 
-/// A row as far as it has anything to say: with no measurement, that ends at the reason.
+/// The cells of one result. For a skipped or failed one, they end at the reason.
 inline std::vector<std::string> csv_row(const Result& result,
                                         const std::set<std::string>& counters) {
   std::vector<std::string> row{csv_text(result.name), std::to_string(result.repetition)};

@@ -5,7 +5,7 @@
 namespace reprise::bench {
 namespace detail {
 
-// Asking for these in memory would add a store to each iteration.
+// These types get a register constraint, since a memory one would add a store to each iteration.
 template <class T>
 inline constexpr bool lives_in_register =
     std::is_integral_v<T> || std::is_enum_v<T> || std::is_pointer_v<T>;

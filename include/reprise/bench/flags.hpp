@@ -24,16 +24,17 @@ enum class Format : std::uint8_t { console, json, csv };
 
 /// What the command line asks for.
 struct Flags {
+  /// What to run, and for how long.
   RunOptions run;
   bool list_tests = false;           ///< Print the names, and run nothing.
-  Format format = Format::console;   ///< Of standard output.
+  Format format = Format::console;   ///< The format of standard output.
   std::string out;                   ///< A file for the results, or empty.
-  Format out_format = Format::json;  ///< Of that file.
+  Format out_format = Format::json;  ///< The format of that file.
 };
 
 namespace detail {
 
-/// A finite number, zero or more, that `unit` may follow.
+/// Parses a finite number, zero or more, which `unit` may follow.
 inline double parse_amount(const std::string& flag, const std::string& text,
                            std::string_view unit) {
   const char* const last = text.data() + text.size() - (text.ends_with(unit) ? unit.size() : 0);
@@ -91,10 +92,12 @@ inline void add_sampling_flags(CLI::App& app, RunOptions& run) {
 
 }  // namespace detail
 
-/// Makes `app`, a program or a subcommand, fill `flags`, which must outlive its parsing. Where
-/// Google Benchmark has the same flag, the name is its name. Other options are not affected.
+/// Adds the harness's flags to `app`, a program or a subcommand. Parsing stores them in `flags`,
+/// which must live until then. A flag that Google Benchmark also has keeps the same name. The app's
+/// other options are not affected.
 inline void add_flags(CLI::App& app, Flags& flags) {
-  // Scripts append flags to a command that may already have them.
+  // The last use of a flag wins, since scripts append flags to a command that may already have
+  // them.
   const auto usual_policy = app.option_defaults()->get_multi_option_policy();
   app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
 

@@ -8,7 +8,7 @@
 namespace reprise::bench {
 
 /// What to run, and for how long. Times are wall time for one benchmark, its set-up included;
-/// benchmarks that are sampled together pool theirs.
+/// benchmarks that are sampled together share the sum of their times.
 struct RunOptions {
   /// A regular expression that a name must contain, or, after a leading '-', must not.
   /// Empty or "all" selects everything.
@@ -23,16 +23,17 @@ struct RunOptions {
   /// The length that a sample's iteration count is chosen to reach.
   Seconds sample_time{0.003};
 
-  /// How long to sample, however steady the times are.
+  /// The least time to sample for, however steady the times are.
   Seconds min_time{0.4};
 
-  /// When to stop sampling, however noisy they are. Four times `min_time` unless set.
+  /// The most time to sample for, however noisy they are. It is four times `min_time` unless set.
   std::optional<Seconds> max_time;
 
   /// Between those limits, stop once the median's standard error is this fraction of it.
   double max_uncertainty = 0.005;
 
-  /// How long a stream's work is held back for a host that has not finished queueing it.
+  /// To time the device alone, a gate blocks the stream until the host has queued the loop's work.
+  /// The gate opens by itself after this long.
   Seconds gate_timeout{0.25};
 };
 

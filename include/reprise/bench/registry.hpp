@@ -13,7 +13,7 @@ namespace reprise::bench {
 /// Benchmarks, in the order that they were added.
 class Registry {
  public:
-  /// The one that `REPRISE_BENCHMARK` fills and `main` runs.
+  /// The registry that `REPRISE_BENCHMARK` fills and `main` runs.
   REPRISE_DETAIL_VISIBLE static Registry& global() {
     static Registry registry;
     return registry;
@@ -33,7 +33,8 @@ class Registry {
 
 }  // namespace reprise::bench
 
-/// Registers a function `void(State&)` under its own spelling, at namespace scope. Options follow:
+/// Registers a function `void(State&)` and names it as it is written, at namespace scope. Options
+/// follow:
 ///
 ///     REPRISE_BENCHMARK(call<float, rp::gpu<>>)->name("call/reprise")->baseline("call/raw");
 #define REPRISE_BENCHMARK(...)                                                        \

@@ -17,7 +17,7 @@ namespace reprise::bench {
 struct DeviceTiming {
   std::string device;  ///< As in "gpu:0 (NVIDIA H100)".
   Mode mode = Mode::batch;
-  Seconds host{};     ///< The host's median time for an iteration, until the stream had finished.
+  Seconds host{};  ///< The host's median time for an iteration, including the wait for the stream.
   bool gated = true;  ///< False if the device's time includes its waits for the host.
 };
 
@@ -29,12 +29,13 @@ struct Measurement {
   Seconds cpu{};                ///< The mean processor time of the benchmark's own thread.
   double noise = 0;             ///< The samples' spread, as a fraction of the median.
   bool settled = false;         ///< False if the time limit came before the median was certain.
-  std::size_t samples = 0;      ///< Not counting the warm-up.
-  std::int64_t iterations = 0;  ///< In all of those samples together.
+  std::size_t samples = 0;      ///< The number of samples, without the warm-up.
+  std::int64_t iterations = 0;  ///< The iterations in all of those samples together.
   std::optional<double> ratio;  ///< Its time over its baseline's, if that ran: below 1 is faster.
   std::optional<double> bytes_per_second;  ///< From `State::set_bytes_processed`.
   std::optional<double> items_per_second;  ///< From `State::set_items_processed`.
-  Counters counters;                       ///< As the last sample left them.
+  Counters counters;                       ///< The counters of the last sample.
+  /// This is set if the benchmark called `time_on`.
   std::optional<DeviceTiming> on_device;
   std::vector<std::string> warnings;  ///< Reasons to doubt the figures, such as throttling.
 };
@@ -54,9 +55,9 @@ using Outcome = std::variant<Measurement, Skipped, Failed>;
 
 /// One repetition of one benchmark with one list of arguments.
 struct Result {
-  std::string name;                     ///< With arguments and mode, as in "copy/1024/cold".
-  std::optional<std::string> baseline;  ///< Likewise.
-  int repetition = 0;                   ///< Counted from 0.
+  std::string name;                     ///< The full name, as in "copy/1024/cold".
+  std::optional<std::string> baseline;  ///< The baseline's full name, if there is one.
+  int repetition = 0;                   ///< The repetition's number, counted from 0.
   Outcome outcome;
 };
 

@@ -44,7 +44,7 @@ class State {
  public:
   /// The loop's variable.
   struct [[maybe_unused]] Iteration {
-    // nvcc ignores the attribute, but never calls a variable with a destructor unused.
+    // nvcc ignores the attribute, but does not warn of an unused variable that has a destructor.
     ~Iteration() {}  // NOLINT(modernize-use-equals-default)
   };
 
@@ -56,7 +56,8 @@ class State {
    public:
     Iterator(const Iterator&) = delete;
     Iterator& operator=(const Iterator&) = delete;
-    /// However the loop ends, its stream is released before the function's variables go.
+    /// However the loop ends, this releases its stream before the function's variables are
+    /// destroyed.
     ~Iterator() { state_->timer_.reset(); }
 
     Iteration operator*() const { return {}; }
@@ -84,7 +85,7 @@ class State {
   /// Starts the clock, which stops when the loop reaches `end`.
   Iterator begin() { return {*this, start_loop()}; }
 
-  /// See `begin`.
+  /// Marks the end of the loop. See `begin`.
   static Sentinel end() { return {}; }
 
   /// How many times the loop runs in this sample.
@@ -93,7 +94,8 @@ class State {
   /// The case's mode, which matters only with `time_on`.
   [[nodiscard]] Mode mode() const { return pass_.mode; }
 
-  /// An argument given to `arg`, `args` or `range` at registration.
+  /// An argument given to `arg`, `args` or `range` at registration. Throws `Error` if there is no
+  /// such argument.
   [[nodiscard]] std::int64_t range(std::size_t index = 0) const {
     if (index >= arguments_.size()) {
       throw Error{"state.range(" + std::to_string(index) + ") was read, but the benchmark has " +
@@ -123,7 +125,7 @@ class State {
     require(running_, "call pause_timing() inside the loop, while the clock runs");
     running_ = false;
     if (timer_) {
-      timer_->stop(timed_);  // first, as nothing can be waited for behind a gate or in a capture
+      timer_->stop(timed_);  // first: the host cannot wait behind a gate or in a capture
       wait_for_queues();
     } else {
       wait_for_queues();
@@ -143,13 +145,13 @@ class State {
   /// started would run no iterations.
   void skip(std::string reason) { skip_reason_ = std::move(reason); }
 
-  /// The bytes that the whole loop handled, reported as a rate.
+  /// Sets the bytes that the whole loop handled, which are reported as a rate.
   void set_bytes_processed(std::int64_t bytes) { bytes_ = bytes; }
 
-  /// The items that the whole loop handled, reported as a rate.
+  /// Sets the items that the whole loop handled, which are reported as a rate.
   void set_items_processed(std::int64_t items) { items_ = items; }
 
-  /// Reported as the last sample left them.
+  /// The benchmark's own figures. The report shows the values that the last sample set.
   Counters counters;
 
  private:
@@ -186,7 +188,8 @@ class State {
     }
   }
 
-  /// A device is timed in laps, and the host in a single one. Returns the length of the next.
+  /// Returns the length of the next lap: the iterations between one start and stop of the timer. A
+  /// device may be timed in several laps, and the host always in one.
   std::int64_t take_lap() {
     const std::int64_t length = timer_ ? std::min(untaken_, pass_.lap) : untaken_;
     untaken_ -= length;
@@ -212,7 +215,8 @@ class State {
     return length;
   }
 
-  /// Returns 0 at the end of the loop. A pause lasts from one lap into the next.
+  /// Ends a lap, and returns the length of the next, or 0 at the end of the loop. A pause lasts
+  /// from one lap into the next.
   std::int64_t next_lap() {
     const bool was_running = running_;
     if (was_running) {
@@ -234,7 +238,7 @@ class State {
 
   std::span<const std::int64_t> arguments_;
   std::int64_t iterations_;
-  std::int64_t untaken_ = 0;  // iterations in no lap so far
+  std::int64_t untaken_ = 0;  // iterations not yet assigned to a lap
   detail::Pass pass_;
   detail::Stopwatch timed_;
   detail::Stopwatch whole_loop_;  // with the pauses, which count towards a sample's length

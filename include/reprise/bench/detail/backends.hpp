@@ -27,7 +27,7 @@ struct TimingSupport {
       try {
         B::Graphs::end_capture(stream);
       } catch (const Error&) {
-        // It has ended all the same.
+        // The capture has ended even so.
       }
     }
 

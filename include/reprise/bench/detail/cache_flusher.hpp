@@ -15,13 +15,13 @@ namespace reprise::bench::detail {
 template <DeviceTag Tag>
 class CacheFlusher {
  public:
-  /// Twice the cache, which does not evict strictly by age. The least is for `cpu`, which does
-  /// not know its own.
+  /// Twice the L2 size, since the cache does not evict strictly by age. The 4 MiB minimum is for
+  /// `cpu`, which reports no cache size.
   static std::size_t bytes_for(Device<Tag> device) {
     return std::max(2 * device.properties().l2_cache_size, std::size_t{4} << 20);
   }
 
-  /// Not zero, which a device may compress.
+  /// The pattern is not zero, because a device may compress zeros.
   static constexpr std::byte pattern{0xa5};
 
   explicit CacheFlusher(Device<Tag> device)

@@ -14,9 +14,9 @@
 
 namespace reprise::bench::detail {
 
-/// What one entry of a benchmark's function is for.
+/// What one call of a benchmark's function measures.
 struct Pass {
-  /// A gate keeps the host and the device from overlapping, so no one pass can time both.
+  /// A `Gate` keeps the host and the device from overlapping, so one pass cannot time both.
   enum class Kind : std::uint8_t {
     rehearsal,  ///< Plain and untimed: code loads, and libraries make their handles and plans.
     host,       ///< The host's time, until the stream has finished.
@@ -34,9 +34,9 @@ struct Pass {
 /// What a timer found in one pass.
 struct DeviceReading {
   std::string device;
-  Seconds time{};              ///< Of all laps together; zero in a pass that times the host.
+  Seconds time{};              ///< The sum of all laps; zero in a pass that times the host.
   bool timed_out = false;      ///< A gate opened by itself, so `time` is worthless.
-  bool captured = false;       ///< A capture held some work.
+  bool captured = false;       ///< At least one captured graph had nodes.
   std::size_t kept_bytes = 0;  ///< The most memory that one capture kept alive.
   std::string throttling;      ///< Why the device's clocks were held down, if they were.
 };
@@ -49,11 +49,11 @@ class DeviceTimer {
   DeviceTimer& operator=(const DeviceTimer&) = delete;
   virtual ~DeviceTimer() = default;
 
-  /// These two run `host` over the part of a lap that counts as the host's time.
+  /// `start` and `stop` bracket a lap, and run `host` over the part that counts as the host's time.
   virtual void start(Stopwatch& host) = 0;
   virtual void stop(Stopwatch& host) = 0;
 
-  /// Comes once, after the last lap.
+  /// Call this once, after the last lap.
   virtual DeviceReading finish() = 0;
 };
 

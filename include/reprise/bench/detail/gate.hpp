@@ -29,7 +29,7 @@ class Gate {
   Gate& operator=(const Gate&) = delete;
   ~Gate() { open(); }
 
-  /// Returns whether the gate had held until now.
+  /// Opens the gate. Returns false if it had already timed out.
   bool open() noexcept {
     const std::scoped_lock lock{latch_->mutex};
     latch_->open = true;

@@ -12,14 +12,16 @@
 
 namespace reprise::bench::detail {
 
-/// Finds how many of a case's iterations can wait behind one gate, if any can, or share a capture.
+/// Chooses a case's lap: how many iterations are queued behind one gate, or share one capture. It
+/// gives up on gates if even a single iteration times out.
 class Gating {
  public:
   /// CUDA blocks the host once about 1,000 launches are pending on a stream. This many iterations
   /// of a few launches each stay under that, and make the cost of two events negligible.
   static constexpr std::int64_t longest_lap = 256;
 
-  /// A capture keeps every tensor made in it, and each call of cuBLAS makes one of 32 MiB.
+  /// The most memory that one capture should keep alive. It keeps every tensor made in it, such as
+  /// the 32 MiB workspace of each cuBLAS call.
   static constexpr std::size_t most_kept_bytes = std::size_t{1} << 30;
 
   Gating(Mode mode, Seconds timeout)
@@ -33,8 +35,8 @@ class Gating {
                       : Pass{Pass::Kind::gated, mode_, lap_, timeout_};
   }
 
-  /// Shortens the laps if the captures in a pass of `iterations` kept too much. CUDA lets go of a
-  /// graph's memory late, which can hide the next one's, so this wants to see every pass.
+  /// Shortens the laps if the captures in a pass of `iterations` kept too much memory. Call it
+  /// after every pass: CUDA frees a graph's memory late, which can hide what the next graph keeps.
   void note_memory(const DeviceReading& reading, std::int64_t iterations) {
     const std::int64_t tried = std::min(lap_, iterations);
     if (const std::size_t each = reading.kept_bytes / static_cast<std::size_t>(tried); each != 0) {
@@ -42,8 +44,8 @@ class Gating {
     }
   }
 
-  /// Learns from a device pass of `iterations`, and tells whether its time is good. If it is not,
-  /// the next pass differs, so that a few more reach one that is.
+  /// Returns whether the time of a device pass of `iterations` is valid. After a timeout, later
+  /// passes have shorter laps or, in the end, no gate, so a few retries reach a valid one.
   bool accept(const DeviceReading& reading, std::int64_t iterations) {
     const std::int64_t tried = std::min(lap_, iterations);
     note_memory(reading, iterations);
@@ -60,7 +62,7 @@ class Gating {
     return false;
   }
 
-  /// What timeouts have done to the measurement.
+  /// A warning for the report, if timeouts changed how the case was measured.
   [[nodiscard]] std::optional<std::string> warning() const {
     if (given_up()) {
       return "timed with no gate, so the device time includes launch gaps: one iteration waits "

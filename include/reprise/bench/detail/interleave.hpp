@@ -16,8 +16,8 @@
 
 namespace reprise::bench::detail {
 
-/// Takes rounds of one sample each until all are done, so that all see the same drift in clocks
-/// and load. Each round starts one place further on, so that none always runs first.
+/// Samples the cases round-robin until all are done, so that all see the same drift in clocks and
+/// load. The order rotates each round, so that no case always runs first.
 inline void sample_in_rounds(std::span<Sampler> samplers, const Clock& clock) {
   std::vector<Sampler*> order;
   for (Sampler& sampler : samplers) {

@@ -19,7 +19,8 @@
 
 namespace reprise::bench::detail {
 
-/// A benchmark with one list of arguments and one mode, which both of the names include.
+/// A benchmark with one list of arguments and one mode, which are both part of `name` and
+/// `baseline`.
 struct Case {
   std::string name;
   std::optional<std::string> baseline;

@@ -30,7 +30,7 @@ class Reports {
     }
   }
 
-  /// Takes the context as it now is, and starts any table.
+  /// Collects the context, and prints the heading of any console table.
   void begin(std::span<const std::string> names) {
     context_ = collect_context();
     for (Report* report : {&printed_, &saved_}) {

@@ -16,10 +16,11 @@
 
 namespace reprise::bench::detail {
 
-/// What `--benchmark_out` names. An earlier file stays as it is until `write` replaces it whole.
+/// The file that `--benchmark_out` names. An earlier file stays intact until `write` replaces it.
 class ResultsFile {
  public:
-  /// Throws `Error` for a path that cannot be written, so that it wastes no run. Makes no folder.
+  /// Throws `Error` for a path that cannot be written, before any benchmark has run. It creates no
+  /// folder.
   explicit ResultsFile(std::filesystem::path path) : path_{std::move(path)} {
     std::error_code ignored;
     const std::filesystem::file_status status = std::filesystem::status(path_, ignored);
@@ -33,7 +34,7 @@ class ResultsFile {
     file_.emplace(path_);
   }
 
-  /// Comes once. Throws `Error` if not all of `contents` was written.
+  /// Call this once. Throws `Error` if not all of `contents` was written.
   void write(std::string_view contents) {
     if (file_) {
       file_->append(contents);

@@ -23,7 +23,7 @@
 
 namespace reprise::bench::detail {
 
-/// Takes the samples of one case. Once the case skips or fails, it is not entered again.
+/// Takes the samples of one case. Once the case skips or fails, its function is not called again.
 class Sampler {
  public:
   Sampler(const Case& subject, const RunOptions& options, const Clock& clock)
@@ -35,7 +35,7 @@ class Sampler {
 
   /// Runs the case, keeping nothing, until it is warm and its samples have the right length.
   void warm_up() {
-    // The first entry builds the function's statics, which is no part of the warm-up's time.
+    // The first call initialises the function's statics, so it does not count as warm-up time.
     if (State first = make_state(gating_.rehearsal()); !enter(first)) {
       return;
     }
@@ -91,7 +91,7 @@ class Sampler {
     return Measurement{
         .median = Seconds{median(times_)},
         .p99 = Seconds{quantile(times_, 0.99)},
-        // Not a median: some kernels count processor time in ticks longer than a sample.
+        // Not a median: some operating systems count processor time in ticks longer than a sample.
         .cpu = cpu_ / static_cast<double>(total),
         .noise = noise(times_),
         .settled = has_settled(times_, *options_),
@@ -111,14 +111,15 @@ class Sampler {
   struct Sample {
     Seconds host{};
     Seconds cpu{};
-    Seconds length{};  ///< Of the longest pass, with its pauses, flushes and captures.
+    Seconds length{};  ///< The longest pass's wall time, with pauses, flushes and captures.
     std::optional<std::int64_t> bytes;
     std::optional<std::int64_t> items;
     Counters counters;
     std::optional<DeviceReading> device;
   };
 
-  /// Times the host and then, if the function names one, the device. Nothing if the case ended.
+  /// Times the host and then, if the function names one, the device. Returns nothing if the case
+  /// skipped or failed.
   std::optional<Sample> take() {
     State host = make_state(gating_.host_pass());
     if (!enter(host)) {
@@ -152,7 +153,8 @@ class Sampler {
     if (!taken.device || case_->mode == Mode::cold) {
       return filling;
     }
-    // A slow host fills a sample with a few iterations, which would share the two events' time.
+    // A slow host fills a sample with only a few iterations, and the two events' overhead would
+    // then distort the device's time. So aim for at least 500 us on the device.
     constexpr Seconds dwarfs_the_events{500e-6};
     return std::max(filling, std::min({to_reach(taken.device->time, dwarfs_the_events),
                                        to_reach(taken.length, options_->gate_timeout / 4),
@@ -203,7 +205,7 @@ class Sampler {
     if (live()) {
       early_end_ = call(case_->definition->function, state);
     }
-    // Once a case has been timed on a device, or is registered to be, every entry must be.
+    // Once a case has been timed on a device, or is registered to be, every call must be.
     needs_device_ = needs_device_ || case_->mode || state.reading_;
     if (live() && needs_device_ && !state.reading_) {
       early_end_ =

@@ -33,8 +33,8 @@ inline double noise(std::span<const double> values) {
   return centre > 0 ? spread / deviations_between_quartiles / centre : 0;
 }
 
-/// The standard error of the median, as a fraction of it, for independent normal values.
-/// Unlike the noise, it shrinks as values are added, so it is something to wait for.
+/// The standard error of the median, as a fraction of it, for independent normal values. Unlike the
+/// noise, it shrinks as values are added, so the stopping rule uses it.
 inline double uncertainty(std::span<const double> values) {
   return noise(values) * std::sqrt(std::numbers::pi / 2 / static_cast<double>(values.size()));
 }

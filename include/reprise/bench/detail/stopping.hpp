@@ -12,7 +12,8 @@
 
 namespace reprise::bench::detail {
 
-/// Ends the growth of a loop that the compiler has emptied, which takes no time at any count.
+/// Caps the iteration count. A loop that the compiler has optimised away takes no time at any
+/// count.
 inline constexpr std::int64_t max_iterations = 1'000'000'000;
 
 /// The count that would fill `target`, given that `count` iterations took `length`. It grows at

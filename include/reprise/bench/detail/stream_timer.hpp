@@ -25,7 +25,8 @@ class StreamTimer final : public DeviceTimer {
   using Graph = typename Support::Graph;
 
  public:
-  /// Everything is made here: allocating waits behind a gate, and ends a capture.
+  /// Everything is allocated here, since allocating would block behind a gate, and would end a
+  /// capture.
   StreamTimer(const Stream<Tag>& stream, const Pass& pass)
       : stream_{stream}, current_{stream}, pass_{pass} {
     if (runs_as(Mode::cold)) {
@@ -33,7 +34,8 @@ class StreamTimer final : public DeviceTimer {
     }
   }
 
-  /// After an exception, the function's own memory is freed next, and work may be queued on it.
+  /// Waits for the stream. After an exception the function's own memory is freed next, and queued
+  /// work may still use it.
   ~StreamTimer() override {
     gate_.reset();
     if (capturing_) {
@@ -66,7 +68,7 @@ class StreamTimer final : public DeviceTimer {
       reading_.captured = reading_.captured || !graph_->empty();
       const std::size_t now = std::max(allocated(), allocated_before_);
       reading_.kept_bytes = std::max(reading_.kept_bytes, now - allocated_before_);
-      graph_->upload(stream_.native_handle());  // or the timed launch would
+      graph_->upload(stream_.native_handle());  // or the timed launch would include the upload
       stream_.synchronize();
       begin_timing(host);
       graph_->launch(stream_.native_handle());
@@ -78,7 +80,7 @@ class StreamTimer final : public DeviceTimer {
   DeviceReading finish() override {
     const Device<Tag> device = stream_.device();
     reading_.device = reprise::detail::text(device, " (", device.name(), ')');
-    if (pass_.kind != Pass::Kind::host) {  // in the rehearsal too, since the first asking is slow
+    if (pass_.kind != Pass::Kind::host) {  // in the rehearsal too: the first query is slow
       reading_.throttling = Support::throttling(device.index());
     }
     return std::move(reading_);
@@ -130,7 +132,7 @@ class StreamTimer final : public DeviceTimer {
   std::optional<Gate> gate_;
   std::optional<Graph> graph_;
   bool capturing_ = false;
-  std::size_t allocated_before_ = 0;  // the capture
+  std::size_t allocated_before_ = 0;  // when the capture began
   DeviceReading reading_;
 };
 

@@ -33,7 +33,7 @@ class PlainGraph {
     if (graph != nullptr) ignore(cudaGraphDestroy(graph));
   }
 
-  /// Ends the capture, also when it throws.
+  /// Ends the capture, even if it throws, and instantiates the graph.
   explicit PlainGraph(cudaStream_t stream) {
     cudaGraph_t graph = nullptr;
     check(cudaStreamEndCapture(stream, &graph), "cudaStreamEndCapture");
