@@ -17,8 +17,8 @@
 
 namespace reprise::command {
 
-/// The value that `words` give to each of `items`. A name may itself hold '=', so the longest that
-/// fits is taken.
+/// The value that `words` give to each of `items`. A name may itself hold '=', so the longest match
+/// wins: "a=b=1" sets the item "a=b" rather than "a".
 template <class Item, class Name>
 std::vector<std::optional<std::string>> assigned(const char* flag,
                                                  const std::vector<std::string>& words,

@@ -13,7 +13,7 @@
 
 namespace reprise::command {
 
-/// What the subcommands are told. Each reads only those that it has flags for.
+/// The parsed command line. Each subcommand reads only the options that it has flags for.
 struct Options {
   std::string file;
   int device = 0;
@@ -36,7 +36,7 @@ void run(const Options& options);
 /// Checks the file and the inputs of `bench`, with no device.
 void check_call(const Options& options);
 
-/// What `bench` times. It keeps the file loaded.
+/// Returns the function that `bench` times, which keeps the file loaded.
 bench::Benchmark::Function load_call(const Options& options);
 
 /// The rows of `bench --per-node`.

@@ -10,7 +10,7 @@
 
 namespace reprise::command {
 
-/// Starts no device.
+/// Prints a table of the devices, without starting any.
 inline void print_devices(std::ostream& out) {
   std::vector<Row> rows{{"Device", "Runs files for", "Name", "Memory", "Multiprocessors"}};
   for (int i = 0; i < device_count(); ++i) {

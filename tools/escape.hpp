@@ -1,6 +1,6 @@
 #pragma once
 
-// A file's author chooses its names. These keep them text wherever they are shown.
+// Names in a file are untrusted. These functions escape them for a terminal, Graphviz or a path.
 
 #include <reprise/detail/format/json_text.hpp>
 
@@ -22,8 +22,8 @@ inline bool is_control(std::string_view character) {
          within("\xe2\x81\xa6", "\xe2\x81\xa9");
 }
 
-/// Writes as `prefix` and two hex digits each byte of a control character, of a character that
-/// `is_special` picks, or of no character. It stops once the result has `limit` bytes.
+/// Escapes control characters, characters that `is_special` picks, and invalid UTF-8: each of their
+/// bytes becomes `prefix` and two hex digits. It stops once the result has `limit` bytes.
 template <class Special>
 std::string escaped(std::string_view rest, std::string_view prefix, Special is_special,
                     std::size_t limit = std::string::npos) {
@@ -43,7 +43,7 @@ std::string escaped(std::string_view rest, std::string_view prefix, Special is_s
   return result;
 }
 
-/// For a terminal: one line, with no escape sequence.
+/// Escapes a name for a terminal: the result is one line, with no escape sequence.
 inline std::string printable(std::string_view name) {
   return escaped(name, "\\x", [](std::string_view /*character*/) { return false; });
 }
@@ -55,7 +55,8 @@ inline std::string shortened(std::string_view name, std::size_t limit) {
   return escaped(whole, "", [](std::string_view /*character*/) { return false; }, limit) + "...";
 }
 
-/// For the inside of a quoted Graphviz label, which also expands backslashes and HTML's entities.
+/// Escapes a name for a quoted Graphviz label, in which backslashes and HTML entities are special
+/// too.
 inline std::string dot_text(std::string_view name) {
   std::string result;
   for (const char c : shortened(name, 100)) {
@@ -66,7 +67,8 @@ inline std::string dot_text(std::string_view name) {
   return result;
 }
 
-/// For one part of a path, that is not hidden, and that no shell or program takes for more.
+/// Escapes a name as one component of a path. The result has no shell metacharacters, and cannot be
+/// a hidden file or look like an option: "-a/b" becomes "%2da%2fb".
 inline std::string file_stem(std::string_view name) {
   const auto is_special = [&](std::string_view character) {
     const char c = character.front();

@@ -1,6 +1,6 @@
 #pragma once
 
-// What `inspect` prints for a program.
+// The output of `inspect --json`.
 
 #include <reprise/detail/program/package.hpp>
 #include <reprise/detail/program/shapes.hpp>

@@ -1,6 +1,6 @@
 #pragma once
 
-// What `inspect` prints for a person.
+// The default, human-readable output of `inspect`.
 
 #include <reprise/bench/detail/units.hpp>
 #include <reprise/detail/program/package.hpp>

@@ -9,7 +9,7 @@ namespace reprise::command {
 /// The type that the file reader uses too, so that it is compiled once.
 using Json = nlohmann::json;
 
-/// In ASCII, since JSON lets through characters that a terminal obeys.
+/// Prints ASCII only, since JSON leaves unescaped some control characters that a terminal obeys.
 inline void print_json(std::ostream& out, const Json& json) {
   out << json.dump(2, ' ', true, Json::error_handler_t::replace) << '\n';
 }

@@ -56,8 +56,8 @@ class Loaded {
     }
   }
 
-  /// Queues one call with fresh outputs. As in `y = executable(x)`, the last call's still live, so
-  /// that these have other addresses.
+  /// Queues one call with new outputs. As in `y = executable(x)`, the previous outputs are still
+  /// alive during the call, so the new ones get other addresses.
   void call() { outputs_ = executable_.call(tensors_, scalars_); }
 
   /// The last call's outputs, and then the in-place inputs.

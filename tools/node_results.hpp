@@ -31,7 +31,7 @@ using Times = std::vector<double>;
 struct NodeTimes {
   std::vector<Times> nodes;
   Times total;
-  Times overhead;  ///< Of a node that does next to nothing.
+  Times overhead;  ///< The times of a trivial node: a 4-byte memset.
   std::optional<std::string> warning{};
 
   /// `round` is what `NodeTimer` gave.

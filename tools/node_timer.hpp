@@ -69,8 +69,8 @@ class NodeTimer {
     round(std::nullopt);  // builds the graphs, which may not be done behind a gate
   }
 
-  /// The seconds that each node took, and last those of a node that does next to nothing. With a
-  /// timeout the stream is gated, and there are no times if a gate opened by itself.
+  /// Runs one round. Returns the seconds that each node took, followed by those of a trivial node.
+  /// With a timeout the stream is gated, and nothing is returned if a gate timed out.
   std::optional<std::vector<double>> round(std::optional<bench::Seconds> gate_timeout) {
     stream_.synchronize();
     for (const View& view : written_) checkpoint_.restore(view);
@@ -97,7 +97,8 @@ class NodeTimer {
   }
 
  private:
-  /// The nodes behind one gate: with their events, far fewer than CUDA's queue holds.
+  /// How many nodes are queued behind one gate. With their events, that is far fewer than CUDA's
+  /// queue holds.
   static constexpr std::size_t lap = 64;
 
   detail::Address allocate(const Shape& shape, DType dtype) {

@@ -182,7 +182,7 @@ inline std::pair<std::string_view, std::span<const std::byte>> split(
   return {all.substr(start, length), file.subspan(start + length)};
 }
 
-/// `data` has the first axis varying fastest.
+/// Reorders `data` from Fortran order, in which the first axis varies fastest.
 inline detail::Bytes to_row_major(std::span<const std::byte> data, const Shape& shape,
                                   std::size_t element_bytes) {
   std::array<std::size_t, Shape::max_rank> strides{};

@@ -33,7 +33,7 @@ inline Scalar scalar_in(const detail::Bytes& bytes, DType dtype) {
   return value;
 }
 
-/// Floats, or complex numbers' parts, in (0, 1].
+/// Seeded random values in (0, 1], for floats or for both parts of complex numbers.
 inline detail::Bytes seeded_floats(DType dtype, const Shape& shape, std::size_t seed) {
   detail::Bytes bytes(static_cast<std::size_t>(shape.count()) * size_of(dtype));
   if (dtype == DType::complex64) dtype = DType::float32;

@@ -1,6 +1,6 @@
 #pragma once
 
-// Makes output that goes nowhere a failure like any other.
+// Turns a closed pipe or a closed standard stream into an ordinary write error.
 
 #include <reprise/error.hpp>
 
@@ -14,7 +14,7 @@ namespace reprise::command {
 
 /// Call this before any file is opened.
 inline void guard_standard_streams() {
-  // A closed stream's number would go to the next file, which would then get what is printed.
+  // The next file opened would get a closed stream's descriptor, and receive what is printed.
   for (const int number : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     if (::fcntl(number, F_GETFD) < 0) static_cast<void>(::open("/dev/null", O_RDONLY));
   }

@@ -19,9 +19,9 @@ struct Total {
 };
 
 struct Summary {
-  std::vector<Total> bytes;             ///< Over all shapes.
-  std::vector<Total> nodes;             ///< Of one shape, by kind.
-  std::vector<std::uint64_t> launches;  ///< Of each kernel, in that shape.
+  std::vector<Total> bytes;             ///< Sizes in bytes, over all shapes.
+  std::vector<Total> nodes;             ///< One shape's node counts, by kind.
+  std::vector<std::uint64_t> launches;  ///< Each kernel's launches in that shape.
 };
 
 inline Summary summarise(const detail::Package& package, const detail::Plan& plan) {

@@ -28,7 +28,7 @@ bench::Benchmark::Function timed_call(const std::shared_ptr<Loaded<Tag>>& loaded
   };
 }
 
-/// Warms up, gates and stops as the harness does, with a round for a sample.
+/// Warms up, gates and stops as the harness does. Each round over all the nodes is one sample.
 template <DeviceTag Tag>
 NodeTimes sample_nodes(NodeTimer<Tag>& timer, const bench::RunOptions& options) {
   using Clock = std::chrono::steady_clock;
@@ -47,7 +47,8 @@ NodeTimes sample_nodes(NodeTimer<Tag>& timer, const bench::RunOptions& options) 
     reading.timed_out = !round;
     if (gating.accept(reading, 1)) times.add(*round);
 
-    // Rounds can be short and many, and the stopping rule sorts them all.
+    // The stopping rule sorts all the rounds, and there can be very many. So check it only each
+    // time the elapsed time has grown by 5%.
     const bench::Seconds elapsed = Clock::now() - start;
     if (elapsed < next_look) continue;
     next_look = elapsed * 1.05;
