@@ -13,8 +13,8 @@
 
 namespace reprise {
 
-/// What `adopt` is told of the memory that a graph uses. What is left out counts as state, and is
-/// saved whole with any unrelated data that shares its allocation.
+/// Describes to `adopt` the memory that a graph uses. Memory that is not listed counts as state,
+/// and is saved whole, with any unrelated data that shares its allocation.
 template <DeviceTag Tag = gpu<>>
 struct AdoptOptions {
   /// Memory that the graph only reads.
@@ -22,23 +22,26 @@ struct AdoptOptions {
   /// Memory that the graph writes, and that carries over from call to call.
   NamedTensors<Tag> state{};
   /// Memory whose contents mean nothing between calls, such as a framework's pool for the graph.
-  /// Inputs and outputs may lie in it. Calls use it in turn, and only its size is saved.
+  /// Inputs and outputs may lie in it. All calls share it, so they run one at a time, and only its
+  /// size is saved.
   std::vector<AnyTensor<Tag>> scratch{};
-  /// As in `CompileOptions`.
+  /// How far a replay's floats may be from the first run's, as in `CompileOptions::tolerance`.
   std::optional<double> tolerance{};
-  /// Any text, kept in the file.
+  /// Keys and values of your choice, which are saved in the file.
   std::map<std::string, std::string> metadata{};
 };
 
 #if REPRISE_WITH_CUDA
 /// Makes an executable of a graph that other code captured on the current device. `inputs` and
-/// `outputs` are the memory that the graph was captured with, and the inputs hold a valid sample.
+/// `outputs` are the memory that the graph was captured with, and the inputs must hold a valid
+/// sample. Throws `ArgumentError` for a null graph or bad arguments, and `CaptureError` for a graph
+/// that cannot be replayed faithfully.
 ///
-/// The graph runs several times here, also with seeded floats and zeros for integers in its inputs.
-/// An argument is patched at each call if a replay proves that safe, and else copied; `signature()`
-/// says which. It waits for the device, and leaves arguments and state as they were. The graph
-/// may then be destroyed, but its kernels, and borrowed memory with no owner, must outlive the
-/// executable.
+/// `adopt` runs the graph several times, on the sample and on inputs of seeded floats and zero
+/// integers. Each call patches an argument's address into the graph if a replay proved that safe,
+/// and otherwise copies the argument; `signature()` says which. `adopt` waits for the device, and
+/// leaves arguments and state as they were. The graph may then be destroyed, but its kernels, and
+/// borrowed memory with no owner, must outlive the executable.
 template <GpuTag Tag = gpu<>>
 [[nodiscard]] Executable<Tag> adopt(cudaGraph_t graph, const NamedTensors<Tag>& inputs,
                                     const NamedTensors<Tag>& outputs,

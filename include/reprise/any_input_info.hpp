@@ -16,18 +16,18 @@ namespace reprise {
 /// Declares an input to `compile` whose element type is known only at run time.
 class AnyInputInfo {
  public:
-  /// A tensor input: `AnyInputInfo{"x", DType::float32, {n, 3}}`.
+  /// Declares a tensor input: `AnyInputInfo{"x", DType::float32, {n, 3}}`.
   AnyInputInfo(std::string name, DType dtype, const std::vector<Extent>& shape)
       : inside_{std::move(name), dtype} {
     for (const Extent& extent : shape) inside_.shape.push_back(detail::Inside::of(extent));
   }
 
-  /// The same declaration as an `InputInfo` or a `ScalarInfo`.
+  /// Converts an `InputInfo` or a `ScalarInfo`.
   template <InputDeclaration Info>
   AnyInputInfo(const Info& info) : inside_(detail::Inside::of(info)) {}
 
-  /// An input that each call gives as a host value, as with `ScalarInfo`. Throws `ArgumentError`
-  /// for a complex type.
+  /// Declares an input that each call gives as a host value, as with `ScalarInfo`. Throws
+  /// `ArgumentError` for a complex type.
   [[nodiscard]] static AnyInputInfo scalar(std::string name, DType dtype) {
     AnyInputInfo info(std::move(name), dtype, {});
     if (dtype == DType::complex64 || dtype == DType::complex128)
@@ -36,7 +36,8 @@ class AnyInputInfo {
     return info;
   }
 
-  /// As `InputInfo::sample`. Throws `ArgumentError` for a tensor of another type.
+  /// Gives the values that `compile` runs the function on, as `InputInfo::sample` does. Throws
+  /// `ArgumentError` for a tensor of another type.
   template <DeviceTag Tag>
   [[nodiscard]] AnyInputInfo sample(const AnyTensor<Tag>& tensor) const {
     if (tensor.dtype() != inside_.dtype)
@@ -45,12 +46,14 @@ class AnyInputInfo {
     info.inside_.sample = tensor.to_bytes();
     return info;
   }
+  /// The same for a typed tensor.
   template <Element T, DeviceTag Tag>
   [[nodiscard]] AnyInputInfo sample(const Tensor<T, Tag>& tensor) const {
     return sample(AnyTensor<Tag>(tensor));
   }
 
-  /// As `InputInfo::in_place`. Throws `ArgumentError` for a scalar.
+  /// Lets the function write to this input, as `InputInfo::in_place` does. Throws `ArgumentError`
+  /// for a scalar.
   [[nodiscard]] AnyInputInfo in_place() const {
     if (inside_.scalar) refuse("is a scalar, so it cannot be written in place");
     AnyInputInfo info = *this;

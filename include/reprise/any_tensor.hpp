@@ -23,7 +23,7 @@ class AnyTensor {
   using View = detail::View<B>;
 
  public:
-  /// A tensor with no storage, to be assigned to.
+  /// Makes a tensor with no storage, to be assigned to.
   AnyTensor() = default;
 
   /// Shares the tensor's storage.
@@ -33,13 +33,14 @@ class AnyTensor {
     if (inside_.storage) detail::ordinal_for<Tag>(inside_.device());
   }
 
-  /// A tensor whose elements are not set.
+  /// Allocates a tensor whose elements are uninitialised. Throws `OutOfMemory` if there is no room.
   [[nodiscard]] static AnyTensor empty(DType dtype, const Shape& shape, Device<Tag> device = {}) {
     auto& stream = *detail::Context<B>::of(device.index()).current_stream();
     return {detail::Inside::Key{}, View::allocate(shape, dtype, stream), false};
   }
 
-  /// Copies elements that are laid out as on the device.
+  /// Makes a tensor from a copy of row-major elements on the host. Throws `ArgumentError` unless
+  /// `bytes` has the size that `dtype` and `shape` need.
   [[nodiscard]] static AnyTensor from_bytes(std::span<const std::byte> bytes, DType dtype,
                                             const Shape& shape, Device<Tag> device = {}) {
     if (bytes.size() != View::bytes_in(shape, dtype)) {
@@ -62,14 +63,15 @@ class AnyTensor {
     return tensor;
   }
 
-  /// The elements' bytes, once the work that produces them has finished.
+  /// Waits for the work that produces the elements, and copies their bytes to the host.
   [[nodiscard]] std::vector<std::byte> to_bytes() const {
     std::vector<std::byte> bytes(inside_.bytes());
     inside_.download(bytes.data(), inside_.current_stream());
     return bytes;
   }
 
-  /// The typed tensor. Throws `ArgumentError` for another type, or one that would drop const.
+  /// Returns a typed tensor that shares this storage. Throws `ArgumentError` if `T` is another
+  /// type, or would drop const.
   template <Element T>
   [[nodiscard]] Tensor<T, Tag> as() const {
     if (dtype_of<T> != dtype() || (read_only_ && !std::is_const_v<T>)) {
@@ -79,22 +81,24 @@ class AnyTensor {
     return detail::Inside::make<Tensor<T, Tag>>(inside_);
   }
 
-  /// The same bytes as elements of another type, as `Tensor::view` gives them.
+  /// Views the same bytes as elements of another type, as `Tensor::view` does.
   [[nodiscard]] AnyTensor view(DType dtype) const {
     return {detail::Inside::Key{}, inside_.reinterpret(dtype), read_only_};
   }
 
-  /// The same elements in a shape of the same count.
+  /// Views the same elements in another shape. Throws `ArgumentError` if the counts differ.
   [[nodiscard]] AnyTensor reshape(const Shape& shape) const {
     return {detail::Inside::Key{}, inside_.reshape(shape), read_only_};
   }
 
   [[nodiscard]] DType dtype() const noexcept { return inside_.dtype; }
   [[nodiscard]] const Shape& shape() const noexcept { return inside_.shape; }
+  /// The device that holds the elements. Throws `ArgumentError` if the tensor has no storage.
   [[nodiscard]] Device<Tag> device() const { return inside_.device(); }
   /// Whether it came from a tensor of const elements.
   [[nodiscard]] bool read_only() const noexcept { return read_only_; }
 
+  /// Waits for the elements, and prints them as a `Tensor` does.
   friend std::ostream& operator<<(std::ostream& out, const AnyTensor& tensor) {
     return detail::print(out, tensor.inside_);
   }
@@ -109,7 +113,7 @@ class AnyTensor {
   bool read_only_ = false;
 };
 
-/// Tensors by name, in order.
+/// A list of tensors, each with a name.
 template <DeviceTag Tag = gpu<>>
 using NamedTensors = std::vector<std::pair<std::string, AnyTensor<Tag>>>;
 

@@ -7,7 +7,8 @@
 
 namespace reprise {
 
-/// A tensor, a call's only output or a host number, with or without a name.
+/// What a call accepts as an argument: a tensor, the `Outputs` of a call with one output, or a host
+/// number. Each may be named with `arg`.
 template <class T>
 concept CallArgument = requires(const T& value) { detail::to_argument<cpu>(value); };
 

@@ -2,6 +2,7 @@
 
 // Matrix products, on the current stream of their tensors' device: cuBLAS on a GPU (link
 // reprise::blas), a plain loop on `cpu`. Sums are in float, or double for doubles; never TF32.
+// Shapes that do not fit, or tensors on different devices, throw `ArgumentError`.
 
 #include <reprise/detail/api/products.hpp>
 #include <reprise/detail/backend/functors.hpp>
@@ -13,13 +14,14 @@
 
 namespace reprise {
 
-/// `[..., k]` times `[k, n]` gives `[..., n]`.
+/// Multiplies `a` of `[..., k]` by `b` of `[k, n]`, and returns a new tensor of `[..., n]`.
 template <FloatElement T, DeviceTag Tag, detail::SameElement<T> U, DeviceTag Other>
 [[nodiscard]] auto matmul(const Tensor<T, Tag>& a, const Tensor<U, Other>& b) {
   return detail::product_into(detail::empty_product(a, b, 0), a, b, 0, false);
 }
 
-/// `[..., k]` times the transpose of a weight of `[n, k]` gives `[..., n]`.
+/// Multiplies `input` of `[..., k]` by the transpose of `weight` of `[n, k]`, and returns a new
+/// tensor of `[..., n]`.
 template <FloatElement T, DeviceTag Tag, detail::SameElement<T> U, DeviceTag Other>
 [[nodiscard]] auto linear(const Tensor<T, Tag>& input, const Tensor<U, Other>& weight) {
   return detail::product_into(detail::empty_product(input, weight, 1), input, weight, 1, false);

@@ -22,7 +22,7 @@
 
 namespace reprise {
 
-/// What `compile` cannot see for itself.
+/// The options of `compile`, which include the roles of the tensors that the function uses.
 template <DeviceTag Tag = gpu<>>
 struct CompileOptions {
   /// Tensors that the function only reads. One that is not listed is a weight too, but unnamed.
@@ -31,32 +31,35 @@ struct CompileOptions {
   NamedTensors<Tag> state{};
   /// Memory whose contents mean nothing between calls. Each stream gets its own.
   std::vector<AnyTensor<Tag>> scratch{};
-  /// One for each output; "output0" and so on by default.
+  /// A name for each output. The defaults are "output0", "output1" and so on.
   std::vector<std::string> output_names{};
-  /// Runs the function eagerly before capturing each shape, for libraries that make plans.
+  /// Runs the function eagerly before capturing each shape, for libraries such as cuFFT, which
+  /// cannot make a plan during a capture.
   bool warm_up = false;
-  /// For a function whose eager runs differ from each other, as sums of atomics do: how far a
-  /// replay's floats may be from the eager ones, as a fraction of `max(1, |eager|)`.
+  /// How far a replay's floats may be from the eager run's, as a fraction of `max(1, |eager|)`. It
+  /// applies only if eager runs differ from each other, as sums made with atomics do.
   std::optional<double> tolerance{};
-  /// Every shape is captured, so more than this many are refused at once.
+  /// The most shapes that the inputs may allow. Every shape is captured, so `compile` refuses more
+  /// before it starts.
   std::uint64_t max_shapes = std::uint64_t{1} << 20;
-  /// Told how many shapes are done, up to 1,000 times. It may throw to stop the compile.
+  /// `compile` calls this with the number of shapes done, up to 1,000 times. It may throw to stop
+  /// the compile.
   std::function<void(std::uint64_t done, std::uint64_t total)> progress{};
-  /// Any text, kept in the file.
+  /// Keys and values of your choice, which are saved in the file.
   std::map<std::string, std::string> metadata{};
 };
 
-/// A function of one tensor for each declared input.
+/// A function that takes one tensor for each declared input.
 template <class Function, class Tag, class... Infos>
 concept Compilable = std::invocable<Function&, Tensor<typename Infos::value_type, Tag>&...>;
 
-/// Captures what `function` queues on the current stream, and on streams forked from it, for the
-/// current device.
+/// Makes an executable of the work that `function` queues on the current device's current stream,
+/// and on streams forked from it. Throws `ArgumentError` for a bad declaration or option.
 ///
 /// The function runs many times here and never after, so host values in it are frozen. Some runs
-/// are real, and a replay at other addresses must repeat their result; if not, this throws
-/// `CaptureError`. It waits for the device, and leaves state and the generator as they were.
-/// Until it returns, nothing else may write to the state and weights that it uses.
+/// are eager, and a replay of the capture at other addresses must give their result; if not, this
+/// throws `CaptureError`. `compile` waits for the device, and leaves state and the random generator
+/// as they were. Until it returns, nothing else may write to the state and weights that it uses.
 template <DeviceTag Tag = gpu<>, class Function, InputDeclaration... Infos>
   requires Compilable<Function, Tag, Infos...>
 [[nodiscard]] Executable<Tag> compile(Function&& function, const CompileOptions<Tag>& options,

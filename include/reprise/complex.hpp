@@ -28,7 +28,7 @@ struct alignas(2 * sizeof(T)) complex {  // NOLINT(readability-identifier-naming
   friend REPRISE_HOST_DEVICE constexpr complex operator*(complex a, complex b) {
     return {a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real};
   }
-  /// Divides through by the larger part of `b` first, so that no square overflows.
+  /// Divides by Smith's method, which scales by the larger part of `b` so that no square overflows.
   friend REPRISE_HOST_DEVICE constexpr complex operator/(complex a, complex b) {
     if ((b.real < 0 ? -b.real : b.real) < (b.imag < 0 ? -b.imag : b.imag)) {
       a = {a.imag, -a.real};
@@ -38,6 +38,7 @@ struct alignas(2 * sizeof(T)) complex {  // NOLINT(readability-identifier-naming
     const T scale = b.real + b.imag * ratio;
     return {(a.real + a.imag * ratio) / scale, (a.imag - a.real * ratio) / scale};
   }
+  /// Prints "(1,2)", as `std::complex` does.
   friend std::ostream& operator<<(std::ostream& out, complex z) {
     return out << '(' << z.real << ',' << z.imag << ')';
   }

@@ -1,6 +1,7 @@
 #pragma once
 
-// For code that works with any stream or event: ours on either tag, or a program's own.
+// Concepts for code that works with any stream or event: reprise's on either tag, or a program's
+// own.
 
 #include <reprise/tags.hpp>
 
@@ -30,7 +31,7 @@ concept EventLike = std::move_constructible<E> && requires(E& event) {
   event.native_handle();
 };
 
-/// An event that can tell the time until another.
+/// An event that can measure the time from itself to another event.
 template <class E>
 concept TimedEventLike = EventLike<E> && requires(const E& event) {
   { event.elapsed_time(event) } -> std::convertible_to<std::chrono::duration<double, std::milli>>;

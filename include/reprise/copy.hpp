@@ -16,7 +16,8 @@ namespace reprise {
 // Each `copy` is queued on `stream`, or on the current stream of the tensor's device, after earlier
 // work on both sides. Sizes that differ throw `ArgumentError`.
 
-/// Copies between tensors of one shape, on one GPU or two.
+/// Copies between tensors of one shape, on one GPU or two. Throws `ArgumentError` if they partly
+/// overlap.
 template <Element T, DeviceTag Tag, detail::SourceFor<T> U, DeviceTag From>
 void copy(const Tensor<T, Tag>& target, const Tensor<U, From>& source,
           const OptionalStream<Tag>& stream = {}) {
@@ -26,8 +27,8 @@ void copy(const Tensor<T, Tag>& target, const Tensor<U, From>& source,
                        detail::stream_for(to, stream));
 }
 
-/// Copies from pinned memory, which is read when the stream gets there; in an executable, at
-/// each call.
+/// Copies from pinned memory, which is read when the stream reaches the copy. Inside `compile`, the
+/// executable reads it again at each call.
 template <Element T, DeviceTag Tag, DeviceTag From>
 void copy(const Tensor<T, Tag>& target, const PinnedBuffer<T, From>& source,
           const OptionalStream<Tag>& stream = {}) {
@@ -48,8 +49,8 @@ void copy(const PinnedBuffer<T, To>& target, const Tensor<U, Tag>& source,
                        detail::stream_for(from, stream));
 }
 
-/// Copies from any host memory, which is read before this returns; in an executable, once and for
-/// all.
+/// Copies from any host memory, which is read before this returns. Inside `compile`, the values are
+/// frozen into the executable.
 template <Element T, DeviceTag Tag>
   requires(!std::is_const_v<T>)
 void copy(const Tensor<T, Tag>& target, std::type_identity_t<std::span<const T>> source,

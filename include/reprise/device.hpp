@@ -13,36 +13,43 @@
 
 namespace reprise {
 
-/// One device that exists. Naming a device does not start it.
+/// Identifies a device that exists. Making a `Device` does not initialise the device.
 template <DeviceTag Tag = gpu<>>
 class Device {
   using B = detail::BackendOf<Tag>;
   using Context = detail::Context<B>;
 
  public:
-  /// The tag's own device if it has one, else the calling thread's current device.
+  /// Names the tag's device if it has one, as `gpu<0>` does, else the calling thread's current
+  /// device.
   Device()
       : index_(Tag::ordinal == any_ordinal ? B::current_device() : Context::checked(Tag::ordinal)) {
   }
 
-  /// Throws `ArgumentError`, with the device count, if there is no such device.
+  /// Names a device by its ordinal. Throws `ArgumentError`, with the device count, if there is no
+  /// such device, and `CudaError` if there is no driver or no GPU at all.
   Device(int ordinal) : index_(Context::checked(detail::ordinal_for<Tag>(ordinal))) {}
 
-  /// `gpu<N>` converts to `gpu<>`. The way back is explicit, and checked.
+  /// `gpu<N>` converts to `gpu<>`. The reverse is explicit, and throws `ArgumentError` for another
+  /// device.
   template <DeviceTag From>
     requires detail::MayMatch<From, Tag>
   explicit(!detail::Widens<From, Tag>) Device(Device<From> other)
       : index_(detail::ordinal_for<Tag>(other.index())) {}
 
-  /// The ordinal.
+  /// The device's ordinal, counted from 0.
   [[nodiscard]] int index() const noexcept { return index_; }
+  /// The product name, such as "NVIDIA H100", or "CPU".
   [[nodiscard]] std::string name() const { return properties().name; }
+  /// The compute capability.
   [[nodiscard]] Capability capability() const { return properties().capability; }
-  /// What a saved file must have been made for to run here: "sm_90" or the like, or "cpu".
+  /// The architecture that a file must have been saved for to load here, such as "sm_90" or "cpu".
   [[nodiscard]] std::string architecture() const { return B::architecture(index_); }
+  /// The device's fixed properties. The reference stays valid for the life of the process.
   [[nodiscard]] const DeviceProperties& properties() const { return Context::properties(index_); }
 
-  /// Waits for every stream of the device, and first for any `compile` that is capturing.
+  /// Waits for every stream of the device, after any capture that `compile` has in progress. It
+  /// then rethrows any exception that a host callback reported to the default stream.
   void synchronize() const {
     Context& context = Context::of(index_);
     detail::Streams<B>::synchronize_device(index_);
@@ -114,22 +121,25 @@ void set_device(DeviceOrOrdinal<Tag> device = {}) {
   detail::BackendOf<Tag>::set_device(device.index());
 }
 
-/// See `Device::synchronize`.
+/// Waits for every stream of the device, as `Device::synchronize` does.
 template <DeviceTag Tag = gpu<>>
 void synchronize(DeviceOrOrdinal<Tag> device = {}) {
   device.synchronize();
 }
 
+/// Returns `device.name()`.
 template <DeviceTag Tag = gpu<>>
 [[nodiscard]] std::string get_device_name(DeviceOrOrdinal<Tag> device = {}) {
   return device.name();
 }
 
+/// Returns `device.capability()`.
 template <DeviceTag Tag = gpu<>>
 [[nodiscard]] Capability get_device_capability(DeviceOrOrdinal<Tag> device = {}) {
   return device.capability();
 }
 
+/// Returns a copy of `device.properties()`.
 template <DeviceTag Tag = gpu<>>
 [[nodiscard]] DeviceProperties get_device_properties(DeviceOrOrdinal<Tag> device = {}) {
   return device.properties();

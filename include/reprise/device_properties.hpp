@@ -7,7 +7,7 @@
 
 namespace reprise {
 
-/// A version in two parts, ordered as versions are.
+/// A version number such as 13.0. Versions compare by major, then minor.
 struct Version {
   int major = 0;
   int minor = 0;
@@ -38,10 +38,10 @@ struct DeviceProperties {
   int max_threads_per_block = 0;
   int max_threads_per_multiprocessor = 0;
   int warp_size = 0;
-  /// The most that a kernel can ask for by raising its limit.
+  /// The most shared memory that a block can have once its kernel opts in.
   std::size_t max_shared_memory_per_block = 0;
   std::size_t l2_cache_size = 0;
-  /// The device shares the host's memory.
+  /// Whether the device shares the host's memory.
   bool integrated = false;
 };
 

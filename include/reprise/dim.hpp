@@ -19,7 +19,7 @@ namespace reprise {
 /// `ArgumentError`.
 class Dim {
  public:
-  /// Every size from `min` to `max`. The size `opt` is made ready at once, the
+  /// Allows every size from `min` to `max`. The graph for size `opt` is built at once, and the
   /// others on first use.
   Dim(std::string name, std::int64_t min, std::int64_t opt, std::int64_t max)
       : name_(std::move(name)), min_(min), opt_(opt), max_(max) {
@@ -29,10 +29,11 @@ class Dim {
     }
   }
 
-  /// A dimension that is independent of all others.
+  /// The same with no name, which makes it independent of all other dimensions.
   Dim(std::int64_t min, std::int64_t opt, std::int64_t max) : Dim("", min, opt, max) {}
 
-  /// Only the listed sizes, in any order. The first one listed is `opt`.
+  /// Allows only the listed sizes, which may be in any order. The first one listed is `opt`. Throws
+  /// `ArgumentError` for an empty list.
   static Dim of(std::string name, std::vector<std::int64_t> sizes) {
     if (sizes.empty()) Dim(std::move(name), 0, 0, 0).refuse("lists no sizes");
     const std::int64_t opt = sizes.front();
@@ -43,7 +44,8 @@ class Dim {
     return dim;
   }
 
-  /// Only `min`, `min + k` and so on, which must include `opt` and `max`.
+  /// Returns a copy that allows only `min`, `min + k` and so on. Throws `ArgumentError` unless
+  /// those include `opt` and `max`, or if the sizes were listed with `of`.
   [[nodiscard]] Dim step(std::int64_t k) const {
     if (!listed_.empty()) refuse("lists its sizes, so it takes no step");
     if (k < 1 || (opt_ - min_) % k != 0 || (max_ - min_) % k != 0) {
@@ -55,7 +57,7 @@ class Dim {
     return dim;
   }
 
-  /// The same sizes under another name.
+  /// Returns a copy with another name.
   [[nodiscard]] Dim named(std::string name) const {
     Dim dim = *this;
     dim.name_ = std::move(name);
@@ -75,7 +77,8 @@ class Dim {
     return listed_.empty() ? static_cast<std::uint64_t>((max_ - min_) / step_) + 1 : listed_.size();
   }
 
-  /// The allowed size at `position`, counting up from `min`.
+  /// The allowed size at `position`, counting up from 0 for `min`. Throws `ArgumentError` unless
+  /// `position` is below `count()`.
   [[nodiscard]] std::int64_t size_at(std::uint64_t position) const {
     if (position >= count()) refuse(detail::text("has no size at position ", position));
     return listed_.empty() ? min_ + static_cast<std::int64_t>(position) * step_ : listed_[position];
@@ -89,7 +92,7 @@ class Dim {
       if (*found != size) return std::nullopt;
       return found - listed_.begin();
     }
-    if (step_ == 1) return size - min_;  // spares a call the division
+    if (step_ == 1) return size - min_;  // saves a division on the call path
     if ((size - min_) % step_ != 0) return std::nullopt;
     return (size - min_) / step_;
   }

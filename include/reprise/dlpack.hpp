@@ -27,8 +27,8 @@ concept ManagedDLPack = std::same_as<Managed, DLManagedTensor>
 #endif
     ;
 
-/// Shares a tensor until the consumer calls the result's `deleter`, once, on any thread but a host
-/// callback's.
+/// Exports a tensor with no copy. Its storage stays alive until the consumer calls the result's
+/// `deleter`, once, on any thread but a host callback's.
 ///
 /// `stream`, or the current one, is the consumer's: it is made to wait for earlier work on the
 /// tensor, and the memory is not reused until its work is done. A consumer of host memory has no
@@ -68,9 +68,9 @@ template <ManagedDLPack Managed = DLManagedTensor, Element T, DeviceTag Tag>
 /// Takes over another library's tensor. Its deleter is called once the result's copies are gone
 /// and their queued work has finished.
 ///
-/// The producer must have made the current stream of the tensor's device wait for its work: give
-/// it `current_stream().native_handle()`. Throws `ArgumentError`, and leaves `managed` to the
-/// caller, unless it is dense and row-major, holds `T`, and is on a device of `Tag`.
+/// The producer must have made the current stream of the tensor's device wait for its work: give it
+/// `current_stream().native_handle()`. Throws `ArgumentError`, and leaves `managed` to the caller,
+/// unless the tensor is dense and row-major, holds `T`, and is on a device of `Tag`.
 template <Element T, DeviceTag Tag = gpu<>, ManagedDLPack Managed>
 [[nodiscard]] Tensor<T, Tag> from_dlpack(Managed* managed) {
   namespace dlpack = detail::dlpack;

@@ -64,6 +64,7 @@ void visit_dtype(DType dtype, Visit&& visit) {
   }(detail::ElementTypes{});
 }
 
+/// Prints `name_of(dtype)`.
 inline std::ostream& operator<<(std::ostream& out, DType dtype) { return out << name_of(dtype); }
 
 }  // namespace reprise

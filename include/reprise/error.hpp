@@ -39,7 +39,8 @@ class REPRISE_DETAIL_VISIBLE ArgumentError : public Error {
   using Error::Error;
 };
 
-/// A function cannot be captured or saved faithfully, or an executable fails `verify`.
+/// A function or graph cannot be captured or saved faithfully, an executable fails `verify`, or an
+/// operation conflicts with a capture, `compile` or `adopt` that is in progress.
 class REPRISE_DETAIL_VISIBLE CaptureError : public Error {
  public:
   using Error::Error;
@@ -51,7 +52,7 @@ class REPRISE_DETAIL_VISIBLE FormatError : public Error {
   using Error::Error;
 };
 
-/// A sound file was made for another kind of device, or needs a `cpu` kernel that this program
+/// A valid file was made for another kind of device, or needs a `cpu` kernel that this program
 /// lacks.
 class REPRISE_DETAIL_VISIBLE IncompatibleDevice : public Error {
  public:

@@ -37,28 +37,30 @@ class Event {
   static_assert(GpuTag<Tag> || !interprocess, "reprise: interprocess events are for gpu tags only");
 
  public:
-  /// An event for the streams of the current device.
+  /// Makes an event for the streams of the current device.
   Event() : Event(Device<Tag>()) {}
 
-  /// An event for the streams of `device`.
+  /// Makes an event for the streams of `device`.
   explicit Event(Device<Tag> device) {
     init<Tag>(device);
     inside_ =
         std::make_shared<State>(B::create_event(device.index(), Flags), device.index(), false);
   }
 
-  /// `gpu<N>` converts to `gpu<>`. The way back is explicit, and checked.
+  /// `gpu<N>` converts to `gpu<>`. The reverse is explicit, and throws `ArgumentError` for another
+  /// device.
   template <detail::MayMatch<Tag> From>
   explicit(!detail::Widens<From, Tag>) Event(const Event<From, Flags>& other)
       : inside_(detail::Inside::of(other)) {
     detail::ordinal_for<Tag>(inside_->device);
   }
 
-  // There is no move, so there is no event without a handle.
+  // A move makes a copy, so an event always has a handle.
   Event(const Event&) = default;
   Event& operator=(const Event&) = default;
 
-  /// Moves the event to the end of what `stream`, which must be on its device, has queued.
+  /// Records the event after the work that `stream` has queued so far. Throws `ArgumentError` if
+  /// the stream is on another device.
   template <DeviceTag Other>
   void record(const Stream<Other>& stream) const {
     detail::require_may_match<Tag, Other>();
@@ -68,14 +70,15 @@ class Event {
   /// Records on the current stream of the event's device.
   void record() const { record_on(*detail::Context<B>::of(inside_->device).current_stream()); }
 
-  /// Makes later work on `stream`, which may be on another GPU, wait for the event as it is now.
+  /// Makes later work on `stream`, which may be on another GPU, wait for the event's latest
+  /// `record`.
   template <DeviceTag Other>
   void wait(const Stream<Other>& stream) const {
     detail::require_same_kind<Tag, Other>();
     B::wait(stream.native_handle(), native_handle());
   }
 
-  /// Makes the current stream wait.
+  /// Makes later work on the current stream wait for the event.
   void wait() const {
     B::wait(detail::Context<B>::of(B::current_device()).current_stream()->handle(),
             native_handle());
@@ -105,7 +108,8 @@ class Event {
     refuse_elapsed(last);
   }
 
-  /// Only here to explain the mistake. It returns nothing, so `TimedEventLike` does not hold.
+  /// This overload only gives a clear compile error for events without timing. It returns `void`,
+  /// so that they do not satisfy `TimedEventLike`.
   template <DeviceTag Other, EventFlags OtherFlags>
   void elapsed_time(const Event<Other, OtherFlags>& /*end*/) const {
     static_assert(timed && detail::has(OtherFlags, EventFlags::timing),
@@ -117,7 +121,7 @@ class Event {
 
   [[nodiscard]] Device<Tag> device() const { return inside_->device; }
 
-  /// What another process needs to open this event, which must outlive its use there.
+  /// The handle with which another process opens this event. The event must outlive its use there.
   [[nodiscard]] IpcEventHandle ipc_handle() const {
     static_assert(interprocess, "reprise: ipc_handle needs EventFlags::interprocess");
     return B::export_event(native_handle());
@@ -132,6 +136,7 @@ class Event {
         std::make_shared<State>(B::import_event(device.index(), handle), device.index(), true));
   }
 
+  /// Two events are equal if one is a copy of the other.
   bool operator==(const Event&) const = default;
 
  private:

@@ -32,10 +32,10 @@ namespace reprise {
 
 class SavedFile;
 
-/// Where `Executable::load` puts a file.
+/// The options of `Executable::load`.
 template <DeviceTag Tag = gpu<>>
 struct LoadOptions {
-  /// A device or an ordinal; the tag's own or the current one by default.
+  /// The device to load on, or its ordinal. The default is the tag's device, else the current one.
   std::optional<Device<Tag>> device{};
 };
 
@@ -51,14 +51,15 @@ class Executable {
   using Argument = detail::Argument<B>;
 
  public:
-  /// `gpu<N>` converts to `gpu<>`. The way back is explicit, and checked.
+  /// `gpu<N>` converts to `gpu<>`. The reverse is explicit, and throws `ArgumentError` for another
+  /// device.
   template <detail::MayMatch<Tag> From>
   explicit(!detail::Widens<From, Tag>) Executable(const Executable<From>& other)
       : inside_(detail::Inside::of(other)) {
     detail::ordinal_for<Tag>(inside_.summary->device);
   }
 
-  // There is no move, so no executable is ever empty.
+  // A move makes a copy, so an executable is never empty.
   Executable(const Executable&) = default;
   Executable& operator=(const Executable&) = default;
 
@@ -82,24 +83,24 @@ class Executable {
     return {detail::Inside::Key{}, detail::Files<B>::load(file, options.device)};
   }
 
-  /// Writes a JSON file, with weights and state as they stand, and makes missing folders. An
-  /// earlier file stays whole if this fails. On a GPU, one that was not loaded needs a `Recorder`.
-  /// Throws `CaptureError` for what cannot be saved faithfully, `FormatError` past a limit of the
-  /// format, and `Error` if it cannot write.
+  /// Writes a JSON file with the current weights and state, and creates missing folders. An earlier
+  /// file stays intact if this fails. On a GPU it needs a `Recorder`, unless the executable was
+  /// itself loaded. Throws `CaptureError` for what cannot be saved faithfully, `FormatError` past a
+  /// limit of the format, and `Error` if it cannot write.
   void save(const std::filesystem::path& path, const SaveOptions& options = {}) const {
     detail::Files<B>::save(*inside_.engine, path, options);
   }
 
   /// Repeats the call that `save` recorded, and throws `CaptureError` unless the result is the
-  /// same. It means most in a fresh process, before calls change state or weights are replaced. An
-  /// executable that was not loaded has no record, and must agree with itself at two addresses.
-  /// It waits for the result, and changes neither state nor the generator. Throws `ArgumentError`
-  /// if the file had no sample.
+  /// same. Run it in a fresh process, before calls change the state or weights are replaced. An
+  /// executable that was not loaded has no recorded result, so two runs at different addresses are
+  /// compared instead. It waits for the result, and changes neither state nor the random generator.
+  /// Throws `ArgumentError` if the file had no sample.
   void verify() const { detail::ProofEntry<B>::verify(*inside_.engine); }
 
-  /// Queues the work on `stream()`, and returns fresh tensors. Arguments are used where they lie,
-  /// unless one is not aligned to 256 bytes, overlaps one that is written, or has a
-  /// `copied_because` in the signature. A wrong one throws `ArgumentError` before any launch.
+  /// Queues the work on `stream()`, and returns newly allocated tensors. An argument is copied only
+  /// if it is not aligned to 256 bytes, overlaps one that is written, or has a `copied_because` in
+  /// the signature. A wrong argument throws `ArgumentError` before any launch.
   template <CallArgument... Arguments>
   Outputs<Tag> operator()(const Arguments&... arguments) const {
     constexpr std::size_t count = sizeof...(Arguments);
@@ -120,7 +121,8 @@ class Executable {
     return call_with(detail::to_arguments(signature(), inputs, scalars));
   }
 
-  /// As `call`, but with the caller's own outputs. An input that overlaps one is copied first.
+  /// The same as `call`, but it writes to the caller's outputs. An input that overlaps one is
+  /// copied first.
   void run(std::span<const AnyTensor<Tag>> inputs, std::span<const AnyTensor<Tag>> outputs,
            std::span<const Scalar> scalars = {}) const {
     const detail::Profiled range("call");
@@ -128,13 +130,15 @@ class Executable {
                detail::to_arguments(signature(), outputs, {}), inside_.calling_stream());
   }
 
-  /// The outputs' shapes for tensor inputs of these shapes.
+  /// The outputs' shapes for tensor inputs of these shapes. Throws `ArgumentError` for shapes that
+  /// the signature does not allow.
   [[nodiscard]] std::vector<Shape> output_shapes(const std::vector<Shape>& inputs) const {
     return Entry::output_shapes(*inside_.engine, inputs);
   }
 
-  /// Makes the graph for tensor inputs of these shapes now, for `stream()`, and keeps it. Otherwise
-  /// a shape's first call on a stream does that, and only the last 64 shapes are kept.
+  /// Builds the graph for tensor inputs of these shapes now, for `stream()`, and keeps it.
+  /// Otherwise a shape's first call on a stream builds it, and only the last 64 shapes are kept.
+  /// Throws `ArgumentError` for shapes that the signature does not allow.
   void prepare(const std::vector<Shape>& inputs) const {
     Entry::prepare(*inside_.engine, inputs, inside_.calling_stream());
   }
@@ -145,7 +149,7 @@ class Executable {
                           : current_stream<Tag>(device());
   }
 
-  /// Assigns the stream for this copy's calls, which must be on its device.
+  /// Assigns the stream for this copy's calls. Throws `ArgumentError` if it is on another device.
   template <DeviceTag Other>
   void set_stream(const Stream<Other>& stream) {
     detail::require_may_match<Tag, Other>();
@@ -155,10 +159,10 @@ class Executable {
     inside_.stream = detail::Inside::of(stream);
   }
 
-  /// Goes back to the current stream.
+  /// Clears the assigned stream, so that calls use the current one again.
   void set_stream(std::nullopt_t /*none*/) noexcept { inside_.stream = nullptr; }
 
-  /// A copy with `stream` assigned: `exe.on(stream)(a, b)`.
+  /// Returns a copy with `stream` assigned: `exe.on(stream)(a, b)`.
   template <DeviceTag Other>
   [[nodiscard]] Executable on(const Stream<Other>& stream) const {
     Executable copy = *this;
@@ -167,6 +171,7 @@ class Executable {
   }
 
   [[nodiscard]] Device<Tag> device() const { return inside_.summary->device; }
+  /// The names, types and shapes of the inputs and outputs.
   [[nodiscard]] const Signature& signature() const noexcept { return inside_.summary->signature; }
   /// The metadata that `compile` or `adopt` was given.
   [[nodiscard]] const std::map<std::string, std::string>& metadata() const noexcept {
@@ -178,14 +183,16 @@ class Executable {
     return named(detail::Role::weight);
   }
 
-  /// The named state: the very tensors that calls write to.
+  /// The named state. These are the tensors that calls write to, not copies.
   [[nodiscard]] std::map<std::string, AnyTensor<Tag>> state() const {
     return named(detail::Role::state);
   }
 
-  /// Copies `value`, of the same type and shape, over a weight. Calls queued earlier see the old
-  /// values and later ones the new. A compiled executable's weight is the tensor that it was given.
-  /// Meanwhile, threads may call this executable and its copies, but no other with that weight.
+  /// Copies `value` over a weight. Calls queued earlier see the old values and later ones the new.
+  /// A compiled executable shares its weights with the tensors that it was given, so those change
+  /// too. Meanwhile, threads may call this executable and its copies, but no other that has the
+  /// weight. Throws `ArgumentError` for an unknown name, or another type or shape, and
+  /// `CaptureError` while a `compile` or `adopt` uses the weight or the state.
   void set_weight(const std::string& name, const AnyTensor<Tag>& value) const {
     Entry::set_weight(*inside_.engine, name, detail::Inside::of(value), inside_.calling_stream());
   }

@@ -37,15 +37,16 @@ class InputInfo {
   using declared_type = T;
   using value_type = std::remove_const_t<T>;
 
+  /// Declares an input with a name, and a fixed size or a `Dim` for each axis.
   InputInfo(std::string name, const std::vector<Extent>& shape)
       : inside_{std::move(name), dtype_of<T>} {
     for (const Extent& extent : shape) inside_.shape.push_back(detail::Inside::of(extent));
   }
 
-  /// An input that is named for its position: "arg0", "arg1".
+  /// Declares an input that is named for its position: "arg0", "arg1".
   explicit InputInfo(const std::vector<Extent>& shape) : InputInfo("", shape) {}
 
-  /// Takes the shape of a tensor.
+  /// Declares an input with a fixed `Shape`, such as that of a tensor.
   template <std::same_as<Shape> Sizes>
   InputInfo(std::string name, const Sizes& shape)
       : InputInfo(std::move(name), std::vector<Extent>(shape.begin(), shape.end())) {}
@@ -82,6 +83,7 @@ class ScalarInfo {
   using declared_type = T;
   using value_type = std::remove_const_t<T>;
 
+  /// With no name, the input is named for its position: "arg0", "arg1".
   explicit ScalarInfo(std::string name = "") : inside_{std::move(name), dtype_of<T>, {}, true} {}
 
   /// Gives the value that `compile` runs the function on.

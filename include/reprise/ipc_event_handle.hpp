@@ -5,7 +5,7 @@
 
 namespace reprise {
 
-/// Names an interprocess event. Send it to another process in any way.
+/// Identifies an interprocess event. It is plain bytes, so send it to another process in any way.
 struct IpcEventHandle {
   std::array<std::byte, 72> bytes{};
 };

@@ -18,12 +18,13 @@
 
 namespace reprise {
 
-/// A functor for `for_each_index`: flat bytes, called with each index.
+/// A functor for `for_each_index`: it is copied as bytes, and called with each index.
 template <class F>
 concept IndexFunctor = std::is_trivially_copyable_v<F> && std::invocable<const F&, std::int64_t>;
 
 /// Queues `functor(i)` for each `i` below `count`, in any order, on the device's current stream.
-/// Mark its call operator `REPRISE_HOST_DEVICE`, and it runs on both tags; `gpu` needs nvcc.
+/// Mark its call operator `REPRISE_HOST_DEVICE`, and it runs on both tags; `gpu` needs nvcc. Throws
+/// `ArgumentError` for a negative count.
 template <DeviceTag Tag = gpu<>, IndexFunctor Functor>
 void for_each_index(std::int64_t count, const Functor& functor, DeviceOrOrdinal<Tag> device = {}) {
   using B = detail::BackendOf<Tag>;
@@ -34,16 +35,17 @@ void for_each_index(std::int64_t count, const Functor& functor, DeviceOrOrdinal<
 
 #if REPRISE_WITH_CUDA
 
-/// What goes between `<<<` and `>>>`, but for the stream.
+/// The arguments between `<<<` and `>>>`, except for the stream.
 struct LaunchConfig {
   dim3 grid;
   dim3 block;
   std::size_t shared_bytes = 0;
 };
 
-/// Launches a `__global__` function on the current stream. A tensor or pinned buffer may stand for
-/// a pointer, and is read if that points to const, else written. An empty grid does nothing, and
-/// the kernel's limit on shared memory is raised as needed.
+/// Launches a `__global__` function on the current stream. A tensor or pinned buffer may be passed
+/// for a pointer: it counts as read if the parameter points to const, else as written. An empty
+/// grid does nothing, and the kernel's limit on shared memory is raised as needed. Throws
+/// `ArgumentError` for a tensor on another GPU, and `CudaError` if the launch fails.
 template <class... Parameters, class... Arguments>
   requires(sizeof...(Parameters) == sizeof...(Arguments))
 static void launch(void (*kernel)(Parameters...), const LaunchConfig& config,

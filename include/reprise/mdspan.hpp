@@ -26,12 +26,12 @@ concept MdspanLike =
       { M::static_extent(0) } -> std::same_as<std::size_t>;
     };
 
-/// A view for work that is about to be queued on `stream`, or the current one: reading if its
-/// elements are const, else writing. As with `Tensor::data`, it owns nothing, and is not tracked if
-/// kept. Throws `ArgumentError` if its rank, fixed extents, index type or layout do not fit.
+/// Views a tensor as an mdspan, for work that is about to be queued on `stream`, or the current
+/// one. That work counts as reading if the mdspan's elements are const, else as writing. As with
+/// `Tensor::data`, the view owns nothing, and later uses of it are not tracked. Throws
+/// `ArgumentError` if its rank, fixed extents, index type or layout do not fit.
 template <MdspanLike M, Element T, DeviceTag Tag>
-[[nodiscard]] M to_mdspan(const Tensor<T, Tag>& tensor,
-                          const OptionalStream<Tag>& stream = {}) {
+[[nodiscard]] M to_mdspan(const Tensor<T, Tag>& tensor, const OptionalStream<Tag>& stream = {}) {
   using Viewed = typename M::element_type;
   using Index = typename M::index_type;
   static_assert(std::same_as<Viewed, T> || std::same_as<Viewed, const T>,
@@ -60,8 +60,8 @@ template <MdspanLike M, Element T, DeviceTag Tag>
   return view;
 }
 
-/// `Tensor::borrow` of the memory that `view` shows. Throws `ArgumentError` unless it is dense and
-/// row-major.
+/// Borrows the memory of `view`, as `Tensor::borrow` does. Throws `ArgumentError` unless it is
+/// dense and row-major.
 template <DeviceTag Tag = gpu<>, MdspanLike M>
 [[nodiscard]] Tensor<typename M::element_type, Tag> from_mdspan(
     const M& view, std::shared_ptr<const void> owner = nullptr) {

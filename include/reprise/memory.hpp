@@ -12,13 +12,13 @@
 
 namespace reprise {
 
-/// What live tensors and executables hold, each block rounded up to 512 bytes.
+/// The bytes that live tensors and executables hold, with each block rounded up to 512.
 template <DeviceTag Tag = gpu<>>
 [[nodiscard]] std::size_t memory_allocated(DeviceOrOrdinal<Tag> device = {}) {
   return detail::stats_of(device).allocated.now;
 }
 
-/// What the allocator has taken from the device, in use or cached.
+/// The bytes that the allocator has taken from the device, whether in use or cached.
 template <DeviceTag Tag = gpu<>>
 [[nodiscard]] std::size_t memory_reserved(DeviceOrOrdinal<Tag> device = {}) {
   return detail::stats_of(device).reserved.now;
@@ -48,7 +48,7 @@ void reset_max_memory_reserved(DeviceOrOrdinal<Tag> device = {}) {
   detail::allocator_of(device).reset_peak(&detail::MemoryStats::reserved);
 }
 
-/// Waits for the device, then gives it back every cached segment in which no tensor lives.
+/// Waits for the device, then frees every cached segment that holds no live tensor.
 template <DeviceTag Tag = gpu<>>
 void empty_cache(DeviceOrOrdinal<Tag> device = {}) {
   if (is_initialized<Tag>(device)) detail::allocator_of(device).release_cache();

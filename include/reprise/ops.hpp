@@ -2,8 +2,9 @@
 
 // Element-wise kernels, on the current stream of their tensors' device. `gpu` tags need nvcc.
 //
-// Two tensors have one shape, or one of them has rank 0; either side may also be a host value.
-// Integers wrap on overflow, and give 0 when divided by 0.
+// `+`, `-`, `*`, `/` and their assigning forms take two tensors of one shape, or one of rank 0;
+// either side may also be a host value. Other shapes, or tensors on different devices, throw
+// `ArgumentError`. Integers wrap on overflow, and give 0 when divided by 0.
 
 #include <reprise/detail/api/elementwise.hpp>
 #include <reprise/detail/backend/functors.hpp>
@@ -49,7 +50,7 @@ REPRISE_DETAIL_OPERATOR(/, /=, detail::Divide, detail::Reversed<detail::Divide>)
 
 #undef REPRISE_DETAIL_OPERATOR
 
-/// Each element, or 0 if it is negative.
+/// Returns a new tensor in which each negative element is replaced by 0.
 template <detail::Ordered T, DeviceTag Tag>
 [[nodiscard]] Tensor<std::remove_const_t<T>, Tag> relu(const Tensor<T, Tag>& in) {
   auto out = detail::empty_like(in);
@@ -58,14 +59,15 @@ template <detail::Ordered T, DeviceTag Tag>
   return out;
 }
 
-/// Random numbers in [0, 1). Element `i` depends only on the seed, on how many tensors have been
-/// drawn since it was set, and on `i`; it is the same on every device.
+/// Returns a tensor of random numbers in [0, 1). Element `i` depends only on the seed, on how many
+/// tensors have been drawn since it was set, and on `i`; it is the same on every device.
 template <FloatElement T, DeviceTag Tag = gpu<>>
 [[nodiscard]] Tensor<T, Tag> uniform(const Shape& shape, DeviceOrOrdinal<Tag> device = {}) {
   return detail::random<detail::Uniform, T, Tag>(shape, device);
 }
 
-/// Random numbers with mean 0 and variance 1. As `uniform`, but the tags may round differently.
+/// Returns a tensor of normal random numbers with mean 0 and variance 1. They repeat as those of
+/// `uniform` do, but `cpu` and `gpu` may round them differently.
 template <FloatElement T, DeviceTag Tag = gpu<>>
 [[nodiscard]] Tensor<T, Tag> normal(const Shape& shape, DeviceOrOrdinal<Tag> device = {}) {
   return detail::random<detail::Normal, T, Tag>(shape, device);

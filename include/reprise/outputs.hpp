@@ -19,16 +19,17 @@
 
 namespace reprise {
 
-/// The results of one call: fresh tensors, which no later call touches. Asking for one that is not
-/// there, or as the wrong type, throws `ArgumentError`.
+/// The results of one call: newly allocated tensors, which no later call touches. Asking for one
+/// that is not there, or as the wrong type, throws `ArgumentError`.
 template <DeviceTag Tag = gpu<>>
 class Outputs {
   using View = detail::View<detail::BackendOf<Tag>>;
 
  public:
+  /// The number of outputs.
   [[nodiscard]] std::size_t size() const noexcept { return inside_.size(); }
 
-  /// An output by position, with its type as a value.
+  /// An output by position, as an `AnyTensor`.
   [[nodiscard]] AnyTensor<Tag> operator[](std::size_t index) const {
     return detail::Inside::make<AnyTensor<Tag>>(inside_[checked(index)], false);
   }
@@ -51,7 +52,7 @@ class Outputs {
     return get<T>(found - names_->begin());
   }
 
-  /// The only output.
+  /// Converts a call's only output to a tensor. Throws `ArgumentError` unless there is exactly one.
   template <Element T, DeviceTag To>
     requires detail::Widens<Tag, To>
   operator Tensor<T, To>() const& {
@@ -90,7 +91,8 @@ class Outputs {
   const std::vector<std::string>* names_;  // they last as long as the process
 };
 
-/// All the outputs with their types: a tensor for one type, a tuple of tensors for several.
+/// Returns all the outputs with their types: a tensor for one type, a tuple of tensors for several.
+/// Throws `ArgumentError` if their number or types differ.
 template <Element... Ts, DeviceTag Tag>
   requires(sizeof...(Ts) >= 1)
 [[nodiscard]] auto as(const Outputs<Tag>& outputs) {

@@ -13,15 +13,16 @@
 
 namespace reprise {
 
-/// Host memory that a device can copy to and from while the host goes on. Copies share storage,
-/// which lives until its queued work has finished. Pinning is slow, so keep and reuse a buffer.
+/// Page-locked host memory, which a device can copy to and from asynchronously. Copies share
+/// storage, which lives until its queued work has finished. Pinning is slow, so keep and reuse a
+/// buffer.
 template <Element T, DeviceTag Tag = gpu<>>
   requires(!std::is_const_v<T>)
 class PinnedBuffer {
   using B = detail::BackendOf<Tag>;
 
  public:
-  /// `count` zeros.
+  /// Allocates `count` elements, set to zero. Throws `OutOfMemory` if they cannot be pinned.
   explicit PinnedBuffer(std::size_t count, Device<Tag> device = {}) {
     const Shape shape{count};
     const std::size_t bytes = detail::View<B>::bytes_in(shape, dtype_of<T>);
@@ -43,7 +44,7 @@ class PinnedBuffer {
     return {data(), size()};
   }
 
-  /// The first element, with no waiting: for callers who order access themselves, as by an event.
+  /// A pointer to the elements, with no waiting. The caller must order access, as with an event.
   [[nodiscard]] T* data() const noexcept { return reinterpret_cast<T*>(inside_.data); }
 
   /// The number of elements.

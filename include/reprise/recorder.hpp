@@ -13,7 +13,8 @@ namespace reprise {
 /// needs it. Graph launches are slower while one lives. Destroy the last one only when no other
 /// thread is calling CUDA.
 ///
-/// It does not fail: with no GPU, or with CUPTI taken by a profiler, `save` gives the reason.
+/// Making one does not fail. With no GPU, or with CUPTI taken by a profiler, `save` gives the
+/// reason.
 class Recorder {
  public:
 #if REPRISE_WITH_CUDA

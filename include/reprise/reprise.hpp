@@ -1,7 +1,7 @@
 #pragma once
 
-// Everything from devices to files, for any C++20 compiler. Kernels are in launch.hpp, ops.hpp and
-// blas.hpp, and what a program that saves needs is in recorder.hpp.
+// The main header: devices, streams, tensors, executables and files, for any C++20 compiler.
+// Kernels are in launch.hpp, ops.hpp and blas.hpp. A program that saves also needs recorder.hpp.
 
 #include <reprise/adopt.hpp>
 #include <reprise/any_input_info.hpp>

@@ -27,8 +27,8 @@ struct TensorInfo {
   bool operator==(const TensorInfo&) const = default;
 };
 
-/// What a file that `Executable::save` wrote says of itself. Opening one needs no device and runs
-/// no code from it. Copies share the open file, which must not be cut short in place meanwhile.
+/// Describes a file that `Executable::save` wrote, without loading it. Opening one needs no device
+/// and runs no code from it. Copies share the open file, which must not be truncated meanwhile.
 class SavedFile {
  public:
   /// Checks all of the file but the contents of weights and state, which `Executable::load` checks.
@@ -38,13 +38,14 @@ class SavedFile {
   /// The same from a file's bytes, which must outlive this and its copies.
   explicit SavedFile(std::span<const std::byte> bytes) : inside_(detail::open_file(bytes)) {}
 
-  // There is no move, so no `SavedFile` is ever empty.
+  // A move makes a copy, so a `SavedFile` is never empty.
   SavedFile(const SavedFile&) = default;
   SavedFile& operator=(const SavedFile&) = default;
 
   /// The `Device::architecture` that it loads on: "sm_90" or the like, or "cpu".
   [[nodiscard]] const std::string& architecture() const noexcept { return package().target; }
 
+  /// The names, types and shapes of the inputs and outputs.
   [[nodiscard]] const Signature& signature() const noexcept { return function().signature; }
 
   /// The metadata that `compile` or `adopt` was given.

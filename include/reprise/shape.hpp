@@ -17,8 +17,10 @@ namespace reprise {
 /// The sizes of a tensor's axes, outermost first. `Shape{}` has rank 0 and one element.
 class Shape {
  public:
+  /// The most axes that a shape can have.
   static constexpr std::size_t max_rank = 8;
-  /// No device holds this many elements, and any count up to it times an element's size fits.
+  /// The most elements that a shape can have. No device holds this many, and their size in bytes
+  /// cannot overflow.
   static constexpr std::int64_t max_count = std::int64_t{1} << 56;
 
   Shape() = default;
@@ -51,7 +53,8 @@ class Shape {
     if (axis >= rank_) throw ArgumentError(detail::text("shape ", *this, " has no axis ", axis));
     return sizes_[axis];
   }
-  /// This shape with another size on one axis.
+  /// Returns a copy with another size on one axis. Throws `ArgumentError` if there is no such axis,
+  /// or the result is not a valid shape.
   [[nodiscard]] Shape with(std::size_t axis, std::int64_t size) const {
     if ((*this)[axis] == size) return *this;
     auto sizes = sizes_;
@@ -59,12 +62,14 @@ class Shape {
     return Shape(std::span(sizes).first(rank_));
   }
 
+  /// A shape is a range of its axes' sizes.
   [[nodiscard]] const std::int64_t* begin() const noexcept { return sizes_.data(); }
   [[nodiscard]] const std::int64_t* end() const noexcept { return sizes_.data() + rank_; }
 
   friend bool operator==(const Shape& a, const Shape& b) noexcept {
     return std::equal(a.begin(), a.end(), b.begin(), b.end());
   }
+  /// Prints "[2, 3]".
   friend std::ostream& operator<<(std::ostream& out, const Shape& shape) {
     return out << list({shape.begin(), shape.end()});
   }

@@ -31,18 +31,18 @@ struct Parameter {
   std::string name;
   DType dtype = DType::float32;
   std::vector<Axis> shape{};
-  /// The argument is a host value, not a tensor.
+  /// Whether the argument is a host value, not a tensor.
   bool scalar = false;
-  /// A call writes to this input.
+  /// Whether a call writes to this input.
   bool in_place = false;
-  /// Why every call copies this tensor. Empty, as is usual, if calls use it
-  /// where it lies.
+  /// Why every call copies this tensor. It is usually empty, which means that calls use the tensor
+  /// directly.
   std::string copied_because{};
 
   bool operator==(const Parameter&) const = default;
 };
 
-/// What an executable takes and gives.
+/// The inputs and outputs of an executable, and the dimensions that their shapes use.
 struct Signature {
   std::vector<Dim> dims;
   std::vector<Parameter> inputs;

@@ -25,22 +25,23 @@ enum class Priority : int {  // NOLINT(performance-enum-size): CUDA's type
   normal = 0,
 };
 
-/// A queue of work that runs in order on one device. Copies share one stream. Our streams are all
-/// non-blocking: none waits for CUDA's stream 0. Dropping a stream does not wait for its work.
+/// A queue of work that runs in order on one device. Copies share one stream. reprise's streams are
+/// all non-blocking: none waits for CUDA's stream 0. Dropping a stream does not wait for its work.
 template <DeviceTag Tag = gpu<>>
 class Stream {
   using B = detail::BackendOf<Tag>;
   using Streams = detail::Streams<B>;
 
  public:
-  /// `cudaStream_t` for a GPU.
+  /// The back end's handle, which is `cudaStream_t` for a GPU.
   using NativeHandle = typename B::Stream;
 
-  /// A new stream on the current device.
+  /// Creates a stream on the current device.
   Stream() : Stream(Device<Tag>()) {}
+  /// Creates a stream with this priority on the current device.
   explicit Stream(Priority priority) : Stream(Device<Tag>(), priority) {}
 
-  /// A new stream on `device`.
+  /// Creates a stream on `device`.
   explicit Stream(Device<Tag> device, Priority priority = Priority::normal) {
     init<Tag>(device);
     inside_ = Streams::create(device.index(), static_cast<int>(priority));
@@ -50,18 +51,20 @@ class Stream {
   template <std::integral Ambiguous>
   explicit Stream(Ambiguous) = delete;  // write Stream(Device(n)) or Stream(Priority{n})
 
-  /// `gpu<N>` converts to `gpu<>`. The way back is explicit, and checked.
+  /// `gpu<N>` converts to `gpu<>`. The reverse is explicit, and throws `ArgumentError` for another
+  /// device.
   template <detail::MayMatch<Tag> From>
   explicit(!detail::Widens<From, Tag>) Stream(const Stream<From>& other)
       : Stream(detail::Inside::Key{}, detail::Inside::of(other)) {}
 
-  // There is no move, so there is no stream without a handle.
+  // A move makes a copy, so a stream always has a handle.
   Stream(const Stream&) = default;
   Stream& operator=(const Stream&) = default;
 
-  /// Wraps a stream that other code owns, and must keep while the result or a copy is in use. Hold
-  /// on to the result: once it is gone, the next stream to use one of its tensors has to wait for
-  /// the whole device. A stream that is being captured must have been borrowed before.
+  /// Wraps a stream that other code owns, which must stay alive while the result or a copy is in
+  /// use. Keep the result: once it is gone, the next stream to use one of its tensors has to wait
+  /// for the whole device. Throws `CaptureError` for a stream that is being captured, unless it was
+  /// borrowed before, and `ArgumentError` for `cudaStreamPerThread`.
   [[nodiscard]] static Stream borrow(NativeHandle handle) {
     Stream stream(detail::Inside::Key{}, Streams::borrow(handle));
     init<Tag>(stream.device());
@@ -88,7 +91,7 @@ class Stream {
     inside_->rethrow_failure();
   }
 
-  /// A new event after the work queued so far.
+  /// Records a new event after the work queued so far, and returns it.
   [[nodiscard]] Event<Tag> record_event() const { return record_event(Event<Tag>(device())); }
 
   /// Records `event` here, and returns it.
@@ -111,19 +114,21 @@ class Stream {
     detail::Inside::of(other)->precede(*inside_);
   }
 
-  /// Calls `callback` on another thread when the stream reaches this point, and holds the stream
-  /// until it returns. It must not call CUDA or reprise. What it captured is destroyed later, on a
-  /// thread that may. An exception from a captured callback goes to the default stream.
+  /// Calls `callback` on another thread when the stream reaches this point, and blocks the stream
+  /// until it returns. It must not call CUDA or reprise. The callback object is destroyed later, on
+  /// a thread that may call them. `synchronize` rethrows its exception: this stream's or, if the
+  /// callback is part of a graph, the default stream's.
   template <std::invocable Callback>
   void enqueue(Callback callback) const {
     detail::enqueue_callback<B>(inside_, std::move(callback));
   }
 
-  /// For `<<<>>>`, CUB, Thrust and cuBLAS.
+  /// The `cudaStream_t`, to pass to `<<<>>>`, CUB, Thrust or cuBLAS.
   [[nodiscard]] NativeHandle native_handle() const noexcept { return inside_->handle(); }
   /// No other stream of this process, past or future, has this number.
   [[nodiscard]] std::uint64_t id() const noexcept { return inside_->id(); }
   [[nodiscard]] Device<Tag> device() const { return inside_->device(); }
+  /// The priority that the stream has, after clamping to the device's range.
   [[nodiscard]] Priority priority() const noexcept { return Priority{inside_->priority()}; }
 
   template <detail::SameKind<Tag> Other>
@@ -151,14 +156,15 @@ class Stream {
 template <DeviceTag Tag>
 using OptionalStream = std::type_identity_t<std::optional<Stream<Tag>>>;
 
-/// The stream that is current on a device until another is set: always the same one.
+/// The stream that is current on a device until another is set. All threads share it, and it is not
+/// CUDA's stream 0.
 template <DeviceTag Tag = gpu<>>
 [[nodiscard]] Stream<Tag> default_stream(DeviceOrOrdinal<Tag> device = {}) {
   return detail::Inside::make<Stream<Tag>>(
       detail::ContextOf<Tag>::of(device.index()).default_stream());
 }
 
-/// The stream on which the calling thread's work for a device goes.
+/// The stream on which the calling thread queues its work for a device.
 template <DeviceTag Tag = gpu<>>
 [[nodiscard]] Stream<Tag> current_stream(DeviceOrOrdinal<Tag> device = {}) {
   return detail::Inside::make<Stream<Tag>>(

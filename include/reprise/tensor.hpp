@@ -38,16 +38,18 @@ class Tensor {
  public:
   using value_type = std::remove_const_t<T>;
 
-  /// A tensor with no storage, to be assigned to. Using it throws `ArgumentError`.
+  /// Makes a tensor with no storage, to be assigned to. Using it throws `ArgumentError`.
   Tensor() : inside_{{}, nullptr, Shape{0}, dtype_of<T>} {}
 
-  /// Adds const, or converts `gpu<N>` to `gpu<>`. The way back is explicit, and checked.
+  /// Adds const, or converts `gpu<N>` to `gpu<>`. Converting `gpu<>` to `gpu<N>` is explicit, and
+  /// throws `ArgumentError` for another device.
   template <Element U, detail::MayMatch<Tag> From>
     requires std::same_as<T, U> || std::same_as<T, const U>
   explicit(!detail::Widens<From, Tag>) Tensor(const Tensor<U, From>& other)
       : Tensor(detail::Inside::Key{}, detail::Inside::of(other)) {}
 
-  /// Copies `values`, which may go as soon as this returns. Their number must match `shape`.
+  /// Makes a tensor from a copy of `values`, which may be freed as soon as this returns. Throws
+  /// `ArgumentError` unless their number matches `shape`.
   [[nodiscard]] static Tensor from_host(std::span<const value_type> values, const Shape& shape,
                                         Device<Tag> device = {}) {
     if (std::cmp_not_equal(values.size(), shape.count())) {
@@ -60,12 +62,13 @@ class Tensor {
     return {detail::Inside::Key{}, std::move(view)};
   }
 
+  /// The same from a braced list.
   [[nodiscard]] static Tensor from_host(std::initializer_list<value_type> values,
                                         const Shape& shape, Device<Tag> device = {}) {
     return from_host(std::span(values), shape, device);
   }
 
-  /// `std::vector<bool>` is no span.
+  /// The same from a `std::vector<bool>`, which does not convert to a span.
   template <std::same_as<std::vector<bool>> Bits>
     requires std::same_as<value_type, bool>
   [[nodiscard]] static Tensor from_host(const Bits& values, const Shape& shape,
@@ -75,9 +78,10 @@ class Tensor {
                      device);
   }
 
-  /// Wraps device memory from elsewhere, and takes earlier work on it to be on the current stream.
-  /// `owner` is dropped once the tensor's copies are gone and their queued work has finished.
-  /// Without one, keeping the memory until then is the caller's duty.
+  /// Wraps device memory from elsewhere, and assumes that earlier work on it is on the current
+  /// stream. `owner` is dropped once the tensor's copies are gone and their queued work has
+  /// finished. Without an owner, the caller must keep the memory until then. Throws `ArgumentError`
+  /// for a pointer that is null or misaligned, or that the device cannot access.
   [[nodiscard]] static Tensor borrow(T* pointer, const Shape& shape,
                                      std::shared_ptr<const void> owner = nullptr) {
     const detail::Range range{detail::address_of(pointer), View::bytes_in(shape, dtype_of<T>)};
@@ -98,7 +102,7 @@ class Tensor {
     return {detail::Inside::Key{}, View::over(std::move(storage), shape, dtype_of<T>)};
   }
 
-  /// The elements, once the work that produces them has finished.
+  /// Waits for the work that produces the elements, and copies them to the host.
   [[nodiscard]] std::vector<value_type> to_vector() const {
     constexpr bool bits = std::same_as<value_type, bool>;
     std::vector<std::conditional_t<bits, std::uint8_t, value_type>> values(
@@ -111,8 +115,9 @@ class Tensor {
     }
   }
 
-  /// The first element, for work that is about to be queued on `stream`: reading if `T` is const,
-  /// else writing. Call it again for later work; a pointer that is kept is not tracked.
+  /// A pointer to the elements, for work that is about to be queued on `stream`. That work counts
+  /// as reading if `T` is const, else as writing. Call this again for later work: uses of a pointer
+  /// that was kept are not tracked.
   template <DeviceTag Other>
   [[nodiscard]] T* data(const Stream<Other>& stream) const {
     detail::require_same_kind<Tag, Other>();
@@ -128,20 +133,22 @@ class Tensor {
   /// The number of elements.
   [[nodiscard]] std::int64_t size() const noexcept { return inside_.shape.count(); }
   [[nodiscard]] static constexpr DType dtype() noexcept { return dtype_of<T>; }
+  /// The device that holds the elements.
   [[nodiscard]] Device<Tag> device() const { return inside_.device(); }
 
-  /// The rows of the first axis from `begin` up to, and without, `end`.
+  /// Views rows [`begin`, `end`) of the first axis. Throws `ArgumentError` if they are out of
+  /// range.
   [[nodiscard]] Tensor slice(std::int64_t begin, std::int64_t end) const {
     return {detail::Inside::Key{}, inside_.slice(begin, end)};
   }
 
-  /// The same elements in a shape of the same count.
+  /// Views the same elements in another shape. Throws `ArgumentError` if the counts differ.
   [[nodiscard]] Tensor reshape(const Shape& shape) const {
     return {detail::Inside::Key{}, inside_.reshape(shape)};
   }
 
-  /// The same bytes as elements of type `U`, which is const if `T` is. Where the two differ in
-  /// size, the last axis grows or shrinks: float32[2, 3] becomes uint8[2, 12]. Throws
+  /// Views the same bytes as elements of type `U`, which must be const if `T` is. Where the two
+  /// differ in size, the last axis grows or shrinks: float32[2, 3] becomes uint8[2, 12]. Throws
   /// `ArgumentError` if that axis, or the tensor's address, does not divide into such elements.
   template <Element U>
     requires(std::is_const_v<U> || !std::is_const_v<T>)
@@ -169,7 +176,8 @@ class Tensor {
   View inside_;
 };
 
-/// A tensor whose elements are not set, allocated for the device's current stream.
+/// Allocates a tensor with uninitialised elements, for the device's current stream. Throws
+/// `OutOfMemory` if there is no room.
 template <Element T, DeviceTag Tag = gpu<>>
 [[nodiscard]] Tensor<T, Tag> empty(const Shape& shape, DeviceOrOrdinal<Tag> device = {}) {
   using B = detail::BackendOf<Tag>;
@@ -177,7 +185,7 @@ template <Element T, DeviceTag Tag = gpu<>>
       shape, dtype_of<T>, *detail::Context<B>::of(device.index()).current_stream()));
 }
 
-/// A tensor with `value` in every element. It needs no kernel, and so no nvcc.
+/// Makes a tensor with `value` in every element. It needs no kernel, and so no nvcc.
 template <Element T, DeviceTag Tag = gpu<>>
 [[nodiscard]] Tensor<T, Tag> full(const Shape& shape, std::type_identity_t<T> value,
                                   DeviceOrOrdinal<Tag> device = {}) {
@@ -187,11 +195,13 @@ template <Element T, DeviceTag Tag = gpu<>>
   return tensor;
 }
 
+/// Makes a tensor with 0 in every element, as `full` does.
 template <Element T, DeviceTag Tag = gpu<>>
 [[nodiscard]] Tensor<T, Tag> zeros(const Shape& shape, DeviceOrOrdinal<Tag> device = {}) {
   return full<T, Tag>(shape, T(0), device);
 }
 
+/// Makes a tensor with 1 in every element, as `full` does.
 template <Element T, DeviceTag Tag = gpu<>>
 [[nodiscard]] Tensor<T, Tag> ones(const Shape& shape, DeviceOrOrdinal<Tag> device = {}) {
   return full<T, Tag>(shape, T(1), device);
