@@ -35,7 +35,7 @@ Workload weights(int count) {
   std::vector<Floats> all;
   for (int i = 0; i < count; ++i) {
     all.push_back(rp::ones<float, rp::cpu>({4}));
-    if (i % 2 == 0) made.options.weights.emplace_back("w" + std::to_string(i), all.back());
+    if (i % 2 == 0) made.options.weights.emplace_back(std::to_string(i), all.back());
   }
   made.function = [all](Floats x) {
     for (const Floats& weight : all) x = x + weight;

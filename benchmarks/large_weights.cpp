@@ -48,7 +48,7 @@ int main(int argc, char** argv) try {
   std::vector<const float*> sources;
   for (int i = 0; i < 10 * gigabytes; ++i) {
     const auto weight = rp::full<float>({floats_per_weight}, static_cast<float>(i + 1));
-    weights.emplace_back("w" + std::to_string(i), weight);
+    weights.emplace_back(std::to_string(i), weight);
     sources.push_back(weight.data());
   }
   const auto x = rp::ones<float>({1});

@@ -1,6 +1,7 @@
 // Times saving and loading, and watches the host memory that they take. That needs a process of its
 // own. Usage: reprise_load_times [gpu|cpu] [FOLDER], which keeps the files in FOLDER.
 
+#include <reprise/detail/base/crc32c.hpp>
 #include <reprise/detail/base/threads.hpp>
 #include <reprise/detail/runtime/engine.hpp>
 #include <reprise/file.hpp>
@@ -102,7 +103,8 @@ template <class Tag>
 std::uint32_t checksum_of_weights(const rp::Executable<Tag>& executable) {
   std::uint32_t crc = 0;
   Bytes bytes(largest_weight);
-  for (const auto& view : Inside::of(executable).engine->bindings().buffers) {
+  for (const auto& buffer : Inside::of(executable).engine->bindings().buffers) {
+    const auto& view = buffer.view;
     view.download(bytes.data(), view.current_stream());
     crc = crc32c(std::span(bytes).first(view.bytes()), crc);
   }

@@ -201,7 +201,7 @@ REPRISE_TEST_BOTH("work on a stream outside the capture is an error", "[capture]
   // What the warm-up leaves in long-lived memory must not pass for the graph's own work.
   const auto through_memory = [&](const Floats<TestType>& x) {
     Backend<TestType>::copy(kept, x.data(), 8, other.native_handle());
-    [[maybe_unused]] const typename Backend<TestType>::BesideCapture beside;
+    [[maybe_unused]] const typename Backend<TestType>::RelaxedCaptureMode relaxed;
     Backend<TestType>::synchronize(other.native_handle());
     return outside + 1;
   };

@@ -300,7 +300,7 @@ __global__ void scale(float* out, const float* in, float factor) {
   out[i] = in[i] * factor;
 }
 
-__global__ void through_shared(float* out, unsigned last) {
+__global__ void via_shared(float* out, unsigned last) {
   extern __shared__ float shared[];
   if (threadIdx.x == 0) shared[last] = 42;
   __syncthreads();
@@ -373,7 +373,7 @@ TEST_CASE("launch raises the limit on shared memory, and reports a bad launch", 
   CHECK_ERROR(rp::launch(scale, {1, 5000}, out, out, 1.0F), rp::CudaError, "cudaLaunchKernel");
   CHECK(cudaGetLastError() == cudaSuccess);
   const std::size_t bytes = rp::get_device_properties().max_shared_memory_per_block;
-  rp::launch(through_shared, {1, 2, bytes}, out, static_cast<unsigned>(bytes / 4 - 1));
+  rp::launch(via_shared, {1, 2, bytes}, out, static_cast<unsigned>(bytes / 4 - 1));
   CHECK(out.to_vector() == Values{42});
 }
 

@@ -47,7 +47,10 @@ inline Summary summarise(const detail::Package& package, const detail::Plan& pla
                   {{"empty"}, {"kernel"}, {"copy"}, {"fill"}},
                   std::vector<std::uint64_t>(package.code.kernels.size())};
   for (const detail::Node& node : plan.graph.nodes) {
-    ++std::ranges::find(summary.nodes, detail::traits_of(node).name, &Total::name)->value;
+    const std::string_view kind = detail::traits_of(node).name;
+    auto total = std::ranges::find(summary.nodes, kind, &Total::name);
+    if (total == summary.nodes.end()) total = summary.nodes.insert(total, {kind});
+    ++total->value;
     if (const detail::KernelOp* op = detail::kernel_op(node)) ++summary.launches[op->kernel];
   }
   return summary;

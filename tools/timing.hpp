@@ -41,7 +41,7 @@ NodeTimes sample_nodes(NodeTimer<Tag>& timer, const bench::RunOptions& options) 
   const auto start = Clock::now();
   bench::Seconds next_look{};
   while (true) {
-    const bool gated = gating.device_pass().kind == bench::detail::Pass::Kind::gated;
+    const bool gated = gating.device_pass().kind == bench::detail::TimingRun::Kind::gated;
     const auto round = timer.round(gated ? std::optional(options.gate_timeout) : std::nullopt);
     bench::detail::DeviceReading reading;
     reading.timed_out = !round;

@@ -14,7 +14,7 @@ namespace rp = reprise;
 
 namespace {
 
-std::int32_t nearest_label(const digits::Images& known, const float* image) {
+std::int32_t nearest_label(const digits::CubinRegistry& known, const float* image) {
   float least = std::numeric_limits<float>::infinity();
   std::int32_t label = 0;
   for (std::size_t k = 0; k < known.labels.size(); ++k) {

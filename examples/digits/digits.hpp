@@ -20,14 +20,14 @@ inline constexpr int pixels = 64;
 inline constexpr int known_count = 1285;
 inline constexpr int max_batch = 512;
 
-struct Images {
+struct CubinRegistry {
   std::vector<float> pixels;
   std::vector<std::int32_t> labels;
 };
 
 struct Data {
-  Images known;
-  Images held_out;
+  CubinRegistry known;
+  CubinRegistry held_out;
 };
 
 /// Each line has 64 pixels from 0 to 16, then the digit. The first `known_count` lines are known.
@@ -37,7 +37,7 @@ inline Data read(const std::string& path) {
   Data data;
   std::string line;
   for (int number = 1; std::getline(file, line); ++number) {
-    Images& images = number <= known_count ? data.known : data.held_out;
+    CubinRegistry& images = number <= known_count ? data.known : data.held_out;
     std::istringstream fields(line);
     for (int i = 0; i <= pixels; ++i) {
       int value = 0;

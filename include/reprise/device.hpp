@@ -52,7 +52,7 @@ class Device {
   /// then rethrows any exception that a host callback reported to the default stream.
   void synchronize() const {
     Context& context = Context::of(index_);
-    detail::Streams<B>::synchronize_device(index_);
+    detail::StreamRegistry<B>::synchronize_device(index_);
     context.allocator().collect();
     context.default_stream()->rethrow_failure();
   }

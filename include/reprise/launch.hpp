@@ -63,5 +63,5 @@ static void launch(void (*kernel)(Parameters...), const LaunchConfig& config,
 /// loading program must register it too. GPU kernels travel in the file, and need no name.
 #define REPRISE_REGISTER_KERNEL(name, ...)                                                 \
   [[maybe_unused]] static const bool REPRISE_DETAIL_UNIQUE(reprise_kernel_, __COUNTER__) = \
-      ::reprise::detail::host::KernelNames::instance().add(                                \
+      ::reprise::detail::host::KernelRegistry<>::instance().add(                           \
           name, ::reprise::detail::host::kernel_for<__VA_ARGS__>)

@@ -30,7 +30,7 @@ enum class Priority : int {  // NOLINT(performance-enum-size): CUDA's type
 template <DeviceTag Tag = gpu<>>
 class Stream {
   using B = detail::BackendOf<Tag>;
-  using Streams = detail::Streams<B>;
+  using Registry = detail::StreamRegistry<B>;
 
  public:
   /// The back end's handle, which is `cudaStream_t` for a GPU.
@@ -44,7 +44,7 @@ class Stream {
   /// Creates a stream on `device`.
   explicit Stream(Device<Tag> device, Priority priority = Priority::normal) {
     init<Tag>(device);
-    inside_ = Streams::create(device.index(), static_cast<int>(priority));
+    inside_ = Registry::create(device.index(), static_cast<int>(priority));
   }
 
   /// A lone integer could be a device, a priority or CUDA's stream 0. Write which one.
@@ -66,7 +66,7 @@ class Stream {
   /// for the whole device. Throws `CaptureError` for a stream that is being captured, unless it was
   /// borrowed before, and `ArgumentError` for `cudaStreamPerThread`.
   [[nodiscard]] static Stream borrow(NativeHandle handle) {
-    Stream stream(detail::Inside::Key{}, Streams::borrow(handle));
+    Stream stream(detail::Inside::Key{}, Registry::borrow(handle));
     init<Tag>(stream.device());
     return stream;
   }
@@ -145,11 +145,11 @@ class Stream {
  private:
   friend detail::Inside;
 
-  Stream(detail::Inside::Key /*key*/, typename Streams::Ptr state) : inside_(std::move(state)) {
+  Stream(detail::Inside::Key /*key*/, typename Registry::Ptr state) : inside_(std::move(state)) {
     detail::ordinal_for<Tag>(inside_->device());
   }
 
-  typename Streams::Ptr inside_;
+  typename Registry::Ptr inside_;
 };
 
 /// A parameter that takes a stream, or nothing for the current stream of a tensor's device.

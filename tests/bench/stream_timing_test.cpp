@@ -25,7 +25,7 @@ namespace bench = reprise::bench;
 using namespace std::chrono_literals;
 using bench::Mode;
 using bench::State;
-using bench::detail::Pass;
+using bench::detail::TimingRun;
 using rp::test::require_device;
 
 /// Runs one benchmark on a stream of its own, for as few samples as the harness allows.
@@ -240,7 +240,7 @@ REPRISE_TEST_BOTH("Each cold lap first writes over twice the L2 cache", "[bench]
   const bench::detail::SystemClock clock;
   bench::detail::Stopwatch host{clock};
   bench::detail::StreamTimer<TestType> timer{
-      stream, {GENERATE(Pass::Kind::host, Pass::Kind::gated), Mode::cold, 1, 20s}};
+      stream, {GENERATE(TimingRun::Kind::host, TimingRun::Kind::gated), Mode::cold, 1, 20s}};
   const auto& buffer = timer.flusher().value().buffer();
   CHECK(std::cmp_greater_equal(buffer.size(), 2 * stream.device().properties().l2_cache_size));
 
@@ -317,12 +317,12 @@ TEST_CASE("One timeout does not end gating, and two in a row do", "[bench]") {
   CHECK_FALSE(gating.accept(timed_out, 1));
   CHECK(gating.accept(held, 1));
   CHECK_FALSE(gating.accept(timed_out, 1));
-  CHECK(gating.device_pass().kind == Pass::Kind::gated);
+  CHECK(gating.device_pass().kind == TimingRun::Kind::gated);
   CHECK_FALSE(gating.warning());
 
   CHECK_FALSE(gating.accept(timed_out, 1));
   CHECK(gating.accept(held, 1));
-  CHECK(gating.device_pass().kind == Pass::Kind::ungated);
+  CHECK(gating.device_pass().kind == TimingRun::Kind::ungated);
 }
 
 REPRISE_TEST_BOTH("The memory that a capture keeps is counted, and bounds its lap", "[bench]") {

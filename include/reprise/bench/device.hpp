@@ -33,7 +33,7 @@ namespace reprise::bench {
 /// stream first waits for this one, and this one then waits for it.
 template <DeviceTag Tag>
 void time_on(State& state, const Stream<Tag>& stream) {
-  detail::set_timer(state, [stream](const detail::Pass& pass) {
+  detail::set_timer(state, [stream](const detail::TimingRun& pass) {
     return std::make_unique<detail::StreamTimer<Tag>>(stream, pass);
   });
 }

@@ -26,7 +26,7 @@ class State;
 namespace detail {
 
 class Sampler;
-using MakeTimer = std::function<std::unique_ptr<DeviceTimer>(const Pass&)>;
+using MakeTimer = std::function<std::unique_ptr<DeviceTimer>(const TimingRun&)>;
 inline void set_timer(State& state, MakeTimer make);
 
 }  // namespace detail
@@ -159,8 +159,8 @@ class State {
   friend void detail::set_timer(State& state, detail::MakeTimer make);
   enum class Phase : std::uint8_t { before_loop, in_loop, after_loop };
 
-  State(std::span<const std::int64_t> arguments, std::int64_t iterations, const detail::Pass& pass,
-        const detail::Clock& clock)
+  State(std::span<const std::int64_t> arguments, std::int64_t iterations,
+        const detail::TimingRun& pass, const detail::Clock& clock)
       : arguments_{arguments},
         iterations_{iterations},
         pass_{pass},
@@ -239,7 +239,7 @@ class State {
   std::span<const std::int64_t> arguments_;
   std::int64_t iterations_;
   std::int64_t untaken_ = 0;  // iterations not yet assigned to a lap
-  detail::Pass pass_;
+  detail::TimingRun pass_;
   detail::Stopwatch timed_;
   detail::Stopwatch whole_loop_;  // with the pauses, which count towards a sample's length
   Phase phase_ = Phase::before_loop;

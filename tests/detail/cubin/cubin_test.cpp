@@ -4,7 +4,7 @@
 #include <reprise/error.hpp>
 
 #if REPRISE_WITH_CUDA
-#include <reprise/detail/cuda/images.hpp>
+#include <reprise/detail/cuda/cubin_registry.hpp>
 #endif
 
 #include <algorithm>
@@ -431,7 +431,7 @@ TEST_CASE("A file's image stands for its module, and recorded namesakes are refu
   Bytes longer = *ours;
   longer.resize(longer.size() + 8);
 
-  reprise::detail::cuda::Images images;
+  reprise::detail::cuda::CubinRegistry images;
   images.add({std::make_shared<const Bytes>(longer), nullptr, module, 1});
   SECTION("from a file") {
     images.add({ours, nullptr, module});

@@ -140,7 +140,7 @@ template <class B>
 double reserved_over_allocated(std::uint64_t seed) {
   Dice dice(seed);
   Allocator<B> allocator(0);
-  const auto stream = Streams<B>::create(0, 0);
+  const auto stream = StreamRegistry<B>::create(0, 0);
   std::vector<StorageRef<B>> live(1000);
   for (std::size_t step = 0; step < live.size() + 100'000; ++step) {
     auto& slot = live[step < live.size() ? step : dice.below(live.size())];
@@ -246,7 +246,7 @@ TEST_CASE("dropping a borrowed stream waits for a thread that is using its handl
   const auto stream = lease->shared_from_this();
   std::future<void> dropped;
   {
-    const auto pinned = stream->pin();
+    const auto pinned = stream->lock_handle();
     REQUIRE(pinned);
     dropped = std::async(std::launch::async, [&] { lease.reset(), Fake::destroy(handle); });
     while (!stream->retired()) std::this_thread::yield();
@@ -254,7 +254,7 @@ TEST_CASE("dropping a borrowed stream waits for a thread that is using its handl
     CHECK(Fake::query(handle));
   }
   dropped.get();
-  CHECK(!stream->pin());
+  CHECK(!stream->lock_handle());
 }
 
 TEST_CASE("when the device is full, the cache is released for a second try", "[allocator]") {

@@ -15,7 +15,7 @@
 namespace reprise::bench::detail {
 
 /// What one call of a benchmark's function measures.
-struct Pass {
+struct TimingRun {
   /// A `Gate` keeps the host and the device from overlapping, so one pass cannot time both.
   enum class Kind : std::uint8_t {
     rehearsal,  ///< Plain and untimed: code loads, and libraries make their handles and plans.

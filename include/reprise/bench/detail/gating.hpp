@@ -27,12 +27,12 @@ class Gating {
   Gating(Mode mode, Seconds timeout)
       : mode_{mode}, timeout_{timeout}, lap_{mode == Mode::cold ? 1 : longest_lap} {}
 
-  [[nodiscard]] Pass rehearsal() const { return {.mode = mode_}; }
-  [[nodiscard]] Pass host_pass() const { return unheld(Pass::Kind::host); }
+  [[nodiscard]] TimingRun rehearsal() const { return {.mode = mode_}; }
+  [[nodiscard]] TimingRun host_pass() const { return unheld(TimingRun::Kind::host); }
 
-  [[nodiscard]] Pass device_pass() const {
-    return given_up() ? unheld(Pass::Kind::ungated)
-                      : Pass{Pass::Kind::gated, mode_, lap_, timeout_};
+  [[nodiscard]] TimingRun device_pass() const {
+    return given_up() ? unheld(TimingRun::Kind::ungated)
+                      : TimingRun{TimingRun::Kind::gated, mode_, lap_, timeout_};
   }
 
   /// Shortens the laps if the captures in a pass of `iterations` kept too much memory. Call it
@@ -79,8 +79,8 @@ class Gating {
   // One timeout may only mean that the thread was not scheduled.
   [[nodiscard]] bool given_up() const { return strikes_ >= 2; }
 
-  [[nodiscard]] Pass unheld(Pass::Kind kind) const {
-    return mode_ == Mode::batch ? Pass{kind, mode_} : Pass{kind, mode_, lap_};
+  [[nodiscard]] TimingRun unheld(TimingRun::Kind kind) const {
+    return mode_ == Mode::batch ? TimingRun{kind, mode_} : TimingRun{kind, mode_, lap_};
   }
 
   Mode mode_;

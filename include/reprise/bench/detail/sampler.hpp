@@ -165,9 +165,9 @@ class Sampler {
     if (!last_.device) {
       return std::nullopt;
     }
-    const Pass pass = gating_.device_pass();
+    const TimingRun pass = gating_.device_pass();
     return DeviceTiming{last_.device->device, pass.mode, Seconds{median(host_times_)},
-                        pass.kind == Pass::Kind::gated};
+                        pass.kind == TimingRun::Kind::gated};
   }
 
   [[nodiscard]] std::vector<std::string> warnings() const {
@@ -196,7 +196,7 @@ class Sampler {
     return values.empty() ? std::nullopt : std::optional{median(values)};
   }
 
-  [[nodiscard]] State make_state(const Pass& pass) const {
+  [[nodiscard]] State make_state(const TimingRun& pass) const {
     return {case_->arguments, iterations_, pass, *clock_};
   }
 

@@ -27,7 +27,7 @@ class StreamTimer final : public DeviceTimer {
  public:
   /// Everything is allocated here, since allocating would block behind a gate, and would end a
   /// capture.
-  StreamTimer(const Stream<Tag>& stream, const Pass& pass)
+  StreamTimer(const Stream<Tag>& stream, const TimingRun& pass)
       : stream_{stream}, current_{stream}, pass_{pass} {
     if (runs_as(Mode::cold)) {
       flusher_.emplace(stream.device());
@@ -80,7 +80,7 @@ class StreamTimer final : public DeviceTimer {
   DeviceReading finish() override {
     const Device<Tag> device = stream_.device();
     reading_.device = reprise::detail::text(device, " (", device.name(), ')');
-    if (pass_.kind != Pass::Kind::host) {  // in the rehearsal too: the first query is slow
+    if (pass_.kind != TimingRun::Kind::host) {  // in the rehearsal too: the first query is slow
       reading_.throttling = Support::throttling(device.index());
     }
     return std::move(reading_);
@@ -90,11 +90,11 @@ class StreamTimer final : public DeviceTimer {
 
  private:
   [[nodiscard]] bool runs_as(Mode mode) const {
-    return pass_.mode == mode && pass_.kind != Pass::Kind::rehearsal;
+    return pass_.mode == mode && pass_.kind != TimingRun::Kind::rehearsal;
   }
 
   [[nodiscard]] bool times_device() const {
-    return pass_.kind == Pass::Kind::gated || pass_.kind == Pass::Kind::ungated;
+    return pass_.kind == TimingRun::Kind::gated || pass_.kind == TimingRun::Kind::ungated;
   }
 
   [[nodiscard]] std::size_t allocated() const { return memory_allocated<Tag>(stream_.device()); }
@@ -103,7 +103,8 @@ class StreamTimer final : public DeviceTimer {
     if (!times_device()) {
       return host.start();
     }
-    if (pass_.kind == Pass::Kind::gated && !reading_.timed_out) {  // one timeout spoils the pass
+    if (pass_.kind == TimingRun::Kind::gated &&
+        !reading_.timed_out) {  // one timeout spoils the pass
       gate_.emplace(stream_, pass_.gate_timeout);
     }
     start_.record(stream_);
@@ -125,7 +126,7 @@ class StreamTimer final : public DeviceTimer {
 
   Stream<Tag> stream_;
   StreamGuard<Tag> current_;
-  Pass pass_;
+  TimingRun pass_;
   TimedEvent<Tag> start_;  // after `current_`, so that these are on the stream's device
   TimedEvent<Tag> end_;
   std::optional<CacheFlusher<Tag>> flusher_;

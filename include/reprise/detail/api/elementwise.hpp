@@ -35,7 +35,7 @@ const Canonical<Plain<T>>* reading(const Tensor<T, Tag>& tensor) {
 template <class T, class Tag>
 Canonical<T>* writing(const Tensor<T, Tag>& tensor) {
   const auto& view = Inside::of(tensor);
-  return reinterpret_cast<Canonical<T>*>(view.use(view.current_stream(), Access::store));
+  return reinterpret_cast<Canonical<T>*>(view.use(view.current_stream(), Access::definite_write));
 }
 
 template <Backend B>

@@ -93,7 +93,7 @@ template <class B>
 concept CaptureAware = requires(typename B::Stream stream) {
   { B::is_capturing(stream) } -> std::same_as<bool>;
   B::keep_in_capture(stream, HostFunction{}, nullptr);  // calls it after the graph's last use
-  typename B::BesideCapture;  // while it lives, this thread's calls do not break its capture
+  typename B::RelaxedCaptureMode;  // while it lives, this thread's calls do not break its capture
   typename B::Graphs;
   typename B::ForeignGraph;  // a graph that other code captured, for `Graphs::read`
 };

@@ -7,7 +7,8 @@
 namespace reprise::detail {
 
 /// A lock for two groups: any number of one group may hold it together, but never both groups.
-/// `go_first` has priority: even while it waits, it blocks every new `go_second`. So it may nest.
+/// `lock_urgent` has priority: even while it waits, it blocks every new `lock_normal`. So it may
+/// nest.
 class Exclusion {
  public:
   class [[nodiscard]] Guard {
@@ -27,25 +28,25 @@ class Exclusion {
     std::size_t& count_;
   };
 
-  Guard go_first() {
+  Guard lock_urgent() {
     std::unique_lock lock(mutex_);
-    ++first_;
-    changed_.wait(lock, [&] { return second_ == 0; });
-    return {*this, first_};
+    ++urgent_;
+    changed_.wait(lock, [&] { return normal_ == 0; });
+    return {*this, urgent_};
   }
 
-  Guard go_second() {
+  Guard lock_normal() {
     std::unique_lock lock(mutex_);
-    changed_.wait(lock, [&] { return first_ == 0; });
-    ++second_;
-    return {*this, second_};
+    changed_.wait(lock, [&] { return urgent_ == 0; });
+    ++normal_;
+    return {*this, normal_};
   }
 
  private:
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::size_t first_ = 0;
-  std::size_t second_ = 0;
+  std::size_t urgent_ = 0;
+  std::size_t normal_ = 0;
 };
 
 }  // namespace reprise::detail

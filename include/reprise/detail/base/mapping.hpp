@@ -21,10 +21,10 @@ inline Address among_new_mappings() {
 }
 
 /// Lays out a new mapping in which a range keeps the low 32 bits of its addresses.
-struct MappingLike {
+struct MappingLayout {
   static constexpr std::uint64_t window = std::uint64_t{1} << 32;
 
-  MappingLike(Range range, std::uint64_t page)
+  MappingLayout(Range range, std::uint64_t page)
       : first_page(range.base / page * page),
         lead(range.base - first_page),
         mapped_bytes(round_up(lead + range.bytes, page)) {}

@@ -181,7 +181,7 @@ class CaptureScope final : Scope<B> {
   void upload(void* target, std::span<const std::byte> source, DType dtype,
               Stream& stream) override {
     const StorageRef<B>& constant = constants_.of(source);
-    use(*constant, dtype, stream, Access::lookup);
+    use(*constant, dtype, stream, Access::read_constant);
     copy_bytes(target, constant->data(), source.size(), stream);
   }
 

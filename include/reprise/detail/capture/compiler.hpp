@@ -46,7 +46,7 @@ class Compiler {
   void run() {
     on_failure([&] { compile(); },
                [&] {
-                 Streams<B>::synchronize_device(request_.device);
+                 StreamRegistry<B>::synchronize_device(request_.device);
                  fixed_.restore_all();
                });
   }
@@ -106,7 +106,7 @@ class Compiler {
 
   /// Work that escaped a capture runs for real, on memory that the next run will use.
   void undo_escaped_work() {
-    Streams<B>::synchronize_device(request_.device);
+    StreamRegistry<B>::synchronize_device(request_.device);
     fixed_.restore_state();
   }
 

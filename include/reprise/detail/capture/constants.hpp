@@ -24,7 +24,7 @@ class Constants {
     auto& storage =
         by_contents_[std::string(reinterpret_cast<const char*>(data.data()), data.size())];
     if (!storage) {
-      const typename B::BesideCapture beside;
+      const typename B::RelaxedCaptureMode relaxed;
       auto made = Context<B>::of(stream_.device()).allocator().allocate(data.size(), stream_);
       B::upload(made->data(), data.data(), data.size(), stream_.handle());
       bases_.insert(made->range().base);

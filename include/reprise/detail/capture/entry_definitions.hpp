@@ -60,7 +60,7 @@ std::shared_ptr<Engine<B>> CaptureEntry<B>::adopt(typename B::ForeignGraph graph
   }
   require_distinct_names(signature.outputs, "outputs");
 
-  Streams<B>::synchronize_device(request.device);
+  StreamRegistry<B>::synchronize_device(request.device);
   return make_engine(request, signature,
                      [&](Function& function, Bindings<B>& bindings, Backups<B>& backups) {
                        Adopter<B>(capture, request, arguments, function, bindings, backups).run();

@@ -63,7 +63,7 @@ class FixedMemory {
   void before_write(Storage<B>& storage, Access access) {
     const typename Scope<B>::Suspended unobserved;
     const auto shared = StorageRef<B>::share(storage);
-    if (access == Access::update) {  // the state of an executable that the function calls
+    if (access == Access::state_write) {  // the state of an executable that the function calls
       checkpoint_.claim(shared, true);
       checkpoint_.forget_lapsed(storage.range());
     }
@@ -86,11 +86,11 @@ class FixedMemory {
         continue;
       }
       add_undescribed(use);
-      if (use.access == Access::lookup || map_.overlaps_area(use.storage->range())) continue;
+      if (use.access == Access::read_constant || map_.overlaps_area(use.storage->range())) continue;
       const std::vector<std::uint32_t> touched = map_.overlapping(use.storage->range());
       refuse_write_to_weights(touched, use.access);
       // An executable lists all of its state, also what no node of this shape points to.
-      if (use.access == Access::update) continue;
+      if (use.access == Access::state_write) continue;
       for (const std::uint32_t buffer : touched) notes_[buffer].used_with = use.storage->range();
     }
   }
@@ -253,11 +253,11 @@ class FixedMemory {
   }
 
   void add_undescribed(const StorageUse<B>& use) {
-    const Role role = use.access == Access::update ? Role::state : Role::weight;
+    const Role role = use.access == Access::state_write ? Role::state : Role::weight;
     for (const Range& gap : map_.undescribed(use.storage->range())) {
       if (role == Role::weight && grow_weight_over(gap, use.storage)) continue;
       add({"", role, part(use.storage, gap, use.dtype)},
-          {.constant = use.access == Access::lookup});
+          {.constant = use.access == Access::read_constant});
     }
   }
 
@@ -281,8 +281,8 @@ class FixedMemory {
     const auto is_weight = [&](std::uint32_t i) { return buffers_[i].role == Role::weight; };
     if (touched.empty() || !std::ranges::all_of(touched, is_weight)) return;
     const LiveBuffer<B>& first = buffers_[touched.front()];
-    if (access == Access::store) refuse_write(first);
-    if (access != Access::update) return;
+    if (access == Access::definite_write) refuse_write(first);
+    if (access != Access::state_write) return;
     throw CaptureError(text("an executable that the function calls has ", first.label(),
                             " as state; declare it in the options' state, or, if nothing writes to "
                             "it, as a weight of that executable"));
@@ -291,7 +291,7 @@ class FixedMemory {
   void hold(const StorageUse<B>& use) {
     const auto [known, is_new] = held_.try_emplace(use.storage.get(), bindings_.held.size());
     if (is_new) bindings_.held.push_back({use.storage});
-    if (!only_reads(use.access)) bindings_.held[known->second].access = Access::update;
+    if (!only_reads(use.access)) bindings_.held[known->second].access = Access::state_write;
   }
 
   std::optional<BufferOffset> pointed_at(std::optional<BufferOffset> place) {

@@ -42,7 +42,7 @@ class Tracer {
         bindings_(bindings),
         fixed_(fixed),
         home_(home),
-        origin_(Streams<B>::create(request.device, 0)),
+        origin_(StreamRegistry<B>::create(request.device, 0)),
         constants_(home) {
     const auto largest = largest_sizes(signature);
     auto& allocator = Context<B>::of(request.device).allocator();
@@ -127,7 +127,7 @@ class Tracer {
   [[nodiscard]] bool moves(const Trace& trace, const StorageUse<B>& use) const {
     const Address base = use.storage->range().base;
     if (!trace.touches_region(base)) return trace.scratch_at(base).has_value();
-    if (use.access != Access::store) return true;
+    if (use.access != Access::definite_write) return true;
     if (const auto i = trace.region_at(base); i && trace.regions()[*i].source == Source::input)
       require_in_place(signature_.inputs[trace.regions()[*i].index]);
     return true;
@@ -142,7 +142,7 @@ class Tracer {
   template <class Work>
   Capture record(Work work) {
     const OnStream<B> on(origin_);
-    const auto undisturbed = Streams<B>::hold_off_synchronizing();
+    const auto undisturbed = StreamRegistry<B>::hold_off_synchronizing();
     B::Graphs::begin_capture(origin_->handle());
     const auto end = [&] { return B::Graphs::end_capture(origin_->handle()); };
     try {

@@ -69,14 +69,14 @@ class Trial {
     const auto inputs = allocate_arguments(signature_, sizes_, {}, stream_);
     const auto work = [&] {
       // The function may launch on any stream, so only the whole device brackets it.
-      Streams<B>::synchronize_device(request_.device);
+      StreamRegistry<B>::synchronize_device(request_.device);
       std::vector<View<B>> outputs;
       {
         const OnStream<B> on(stream_.lease());
         const EagerScope<B> scope(fixed_, inputs, draw_);
         outputs = request_.function(inputs);
       }
-      Streams<B>::synchronize_device(request_.device);
+      StreamRegistry<B>::synchronize_device(request_.device);
       for (std::size_t i = 0; i < inputs.size(); ++i) {
         const Parameter& input = signature_.inputs[i];
         if (!input.scalar && contents_of(inputs[i], stream_) != values_[i]) require_in_place(input);

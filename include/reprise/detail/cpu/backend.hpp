@@ -12,12 +12,12 @@ namespace host {
 struct Graphs;
 
 /// Nothing that the host does beside a `cpu` capture can break it.
-struct [[maybe_unused]] BesideCapture {};
+struct [[maybe_unused]] RelaxedCaptureMode {};
 
 }  // namespace host
 
 struct REPRISE_DETAIL_VISIBLE CpuBackend : host::Devices, host::Streams<>, host::Memory<> {
-  using BesideCapture = host::BesideCapture;
+  using RelaxedCaptureMode = host::RelaxedCaptureMode;
   using Graphs = host::Graphs;
   using ForeignGraph = const Capture*;
 };

@@ -11,7 +11,7 @@ namespace reprise::detail::host {
 template <class T>
 void name_builtins_of() {
   const auto add = [](const char* name, const IndexKernel& kernel) {
-    KernelNames::instance().add(text("reprise.", name, '.', dtype_of<T>), kernel);
+    KernelRegistry<>::instance().add(text("reprise.", name, '.', dtype_of<T>), kernel);
   };
   if constexpr (Numeric<T>) {
     add("add", kernel_for<Binary<Add, T>>);

@@ -134,7 +134,7 @@ struct Graphs : private Streams<> {
     Code code;
     for (const KernelHandle kernel : kernels) {
       const auto& known = *static_cast<const IndexKernel*>(kernel);
-      code.kernels.push_back({std::nullopt, KernelNames::instance().name_of(known)});
+      code.kernels.push_back({std::nullopt, KernelRegistry<>::instance().name_of(known)});
     }
     return {std::move(code)};
   }
@@ -144,7 +144,7 @@ struct Graphs : private Streams<> {
     name_builtins(Builtins{});
     LoadedCode loaded;
     for (const Kernel& kernel : code.kernels) {
-      loaded.kernels.push_back(&KernelNames::instance().find(kernel.name));
+      loaded.kernels.push_back(&KernelRegistry<>::instance().find(kernel.name));
     }
     return loaded;
   }
@@ -155,10 +155,10 @@ struct Graphs : private Streams<> {
     if (op == nullptr) return nullptr;
     const auto& kernel = *static_cast<const IndexKernel*>(kernels[op->kernel]);
     if (kernel.param_bytes != node.params.size()) {
-      throw IncompatibleDevice(text("the cpu kernel '", KernelNames::instance().name_of(kernel),
-                                    "' takes ", kernel.param_bytes, " bytes in this program, but ",
-                                    node.params.size(),
-                                    " in the file; its functor has changed, so save again"));
+      throw IncompatibleDevice(
+          text("the cpu kernel '", KernelRegistry<>::instance().name_of(kernel), "' takes ",
+               kernel.param_bytes, " bytes in this program, but ", node.params.size(),
+               " in the file; its functor has changed, so save again"));
     }
     return &kernel;
   }

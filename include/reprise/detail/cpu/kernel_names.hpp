@@ -13,10 +13,10 @@ namespace reprise::detail::host {
 
 /// The names under which kernels are saved and found again.
 template <class = void>
-class REPRISE_DETAIL_VISIBLE KernelTable {
+class REPRISE_DETAIL_VISIBLE KernelRegistry {
  public:
-  static KernelTable& instance() {
-    static auto* const names = new KernelTable;  // never destroyed: statics may load and save
+  static KernelRegistry& instance() {
+    static auto* const names = new KernelRegistry;  // never destroyed: statics may load and save
     return *names;
   }
 
@@ -58,7 +58,5 @@ class REPRISE_DETAIL_VISIBLE KernelTable {
   mutable std::mutex mutex_;
   std::map<std::string, Entry> entries_;
 };
-
-using KernelNames = KernelTable<>;
 
 }  // namespace reprise::detail::host

@@ -28,10 +28,10 @@ struct REPRISE_DETAIL_VISIBLE Memory {
   }
 
   static std::shared_ptr<std::byte> allocate_like(int /*device*/, Range range) {
-    const MappingLike layout(range, page_bytes);
+    const MappingLayout layout(range, page_bytes);
     // Ask for a low address, since CUDA puts such mappings there.
-    static std::atomic<Address> turn{0};
-    std::byte* const hint = pointer_to((1 + turn++ % 32) << 33);
+    static std::atomic<Address> next_hint{0};
+    std::byte* const hint = pointer_to((1 + next_hint++ % 32) << 33);
     void* reserved = mmap(hint, layout.reserved_bytes(), PROT_NONE, anonymous, -1, 0);
     if (reserved == MAP_FAILED) return nullptr;
     const Address place = layout.place_in(address_of(reserved));

@@ -51,7 +51,7 @@ inline bool is_understood(const Section& section) {
 }
 
 /// A record of `.nv.info`: a format, a kind, and 16 bits that are a value or the payload's size.
-struct Attribute {
+struct InfoRecord {
   static constexpr std::uint8_t sized = 4;
   static constexpr std::uint8_t externs = 0x0f;  ///< Lists symbols that a function uses.
 
@@ -68,13 +68,14 @@ struct Attribute {
   }
 };
 
-inline std::vector<Attribute> read_attributes(std::span<const std::byte> rest) {
-  std::vector<Attribute> result;
+inline std::vector<InfoRecord> read_attributes(std::span<const std::byte> rest) {
+  std::vector<InfoRecord> result;
   while (!rest.empty()) {
     expect(rest.size() >= 4);
     const auto format = read_at<std::uint8_t>(rest, 0);
-    const std::size_t bytes = format == Attribute::sized ? 4U + read_at<std::uint16_t>(rest, 2) : 4;
-    expect(format >= 1 && format <= Attribute::sized && bytes % 4 == 0 && bytes <= rest.size());
+    const std::size_t bytes =
+        format == InfoRecord::sized ? 4U + read_at<std::uint16_t>(rest, 2) : 4;
+    expect(format >= 1 && format <= InfoRecord::sized && bytes % 4 == 0 && bytes <= rest.size());
     result.push_back({read_at<std::uint8_t>(rest, 1), rest.first(bytes)});
     rest = rest.subspan(bytes);
   }
@@ -82,7 +83,7 @@ inline std::vector<Attribute> read_attributes(std::span<const std::byte> rest) {
 }
 
 /// A record of `.nv.callgraph` or `.nv.prototype`.
-struct Fact {
+struct CallGraphRecord {
   /// In the call graph, a record with symbol 0 is a heading: its value is one of these, and says
   /// what the following records mean.
   enum Heading : std::int32_t { calls = -1, address_taken = -2, calls_pointer = -3, refers = -4 };

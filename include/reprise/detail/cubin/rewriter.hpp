@@ -82,13 +82,13 @@ class Rewriter {
     if (holds_symbols(section)) {
       result = rewrite_symbols(index);
     } else if (holds_attributes(section) && section.info == 0) {
-      for (const Attribute& each : read_attributes(contents)) {
+      for (const InfoRecord& each : read_attributes(contents)) {
         if (each.payload().empty() || selection_.keeps_symbol(section.link, each.subject())) {
           append(result, each.record);
         }
       }
     } else if (section.type == call_graph || section.type == prototypes) {
-      for (const Fact& fact : entries<Fact>(contents)) {
+      for (const CallGraphRecord& fact : entries<CallGraphRecord>(contents)) {
         if (selection_.keeps_symbol(section.link, fact.symbol)) append(result, bytes_of(fact));
       }
     } else if (section.type == mercury_code) {

@@ -88,8 +88,8 @@ class Selection {
         need(read_at<std::uint32_t>(contents, at + 12));
       }
     } else if (holds_attributes(section)) {
-      for (const Attribute& attribute : read_attributes(contents)) {
-        if (attribute.kind != Attribute::externs) continue;
+      for (const InfoRecord& attribute : read_attributes(contents)) {
+        if (attribute.kind != InfoRecord::externs) continue;
         for (const auto symbol : entries<std::uint32_t>(attribute.payload())) need(symbol);
       }
     } else if (section.type == call_graph || section.type == prototypes) {
@@ -98,20 +98,21 @@ class Selection {
   }
 
   void read_facts(const Section& section) {
-    std::int32_t heading = section.type == call_graph ? Fact::calls : 0;
-    for (const Fact& fact : entries<Fact>(image_.contents(section))) {
+    std::int32_t heading = section.type == call_graph ? CallGraphRecord::calls : 0;
+    for (const CallGraphRecord& fact : entries<CallGraphRecord>(image_.contents(section))) {
       if (fact.symbol == 0) {
-        expect(section.type == call_graph && fact.value >= Fact::refers && fact.value < 0);
+        expect(section.type == call_graph && fact.value >= CallGraphRecord::refers &&
+               fact.value < 0);
         heading = fact.value;
         continue;
       }
       const std::size_t group = group_of_symbol(section.link, fact.symbol);
       const auto value = static_cast<std::uint32_t>(fact.value);
-      if (heading == Fact::calls || heading == Fact::refers) {
+      if (heading == CallGraphRecord::calls || heading == CallGraphRecord::refers) {
         needs_[group].push_back(group_of_symbol(section.link, value));
         continue;
       }
-      if (heading == Fact::address_taken) needs_[always].push_back(group);
+      if (heading == CallGraphRecord::address_taken) needs_[always].push_back(group);
       const std::string_view prototype =
           string_at(image_.strings(image_.section(section.link).link), value);
       prototype_bytes_ = std::max(prototype_bytes_, value + prototype.size() + 1);

@@ -18,7 +18,7 @@ struct REPRISE_DETAIL_VISIBLE CudaBackend : cuda::Devices,
                                             cuda::Captures {
   using Graphs = cuda::Graphs;
   using ForeignGraph = cudaGraph_t;
-  using BesideCapture = cuda::BesideCapture;
+  using RelaxedCaptureMode = cuda::RelaxedCaptureMode;
 };
 
 static_assert(Backend<CudaBackend>);

@@ -76,7 +76,7 @@ class REPRISE_DETAIL_VISIBLE Comparer {
   }
 
   static CUfunction load() {
-    const BesideCapture beside;
+    const RelaxedCaptureMode relaxed;
     CUmodule module = nullptr;
     const CUresult status = driver().cuModuleLoadData(&module, ptx);
     if (status == CUDA_ERROR_JIT_COMPILER_NOT_FOUND ||

@@ -40,7 +40,7 @@ class REPRISE_DETAIL_VISIBLE Cublas {
     const int device = Devices::current_device();
     const std::scoped_lock lock(pool().mutex);
     if (!pool().idle.contains(device)) {
-      const BesideCapture beside;
+      const RelaxedCaptureMode relaxed;
       cublasHandle_t handle = nullptr;
       check(cublasCreate(&handle), "cublasCreate");
       pool().idle.emplace(device, handle);

@@ -129,12 +129,12 @@ struct REPRISE_DETAIL_VISIBLE Devices {
 
 /// Relaxes the thread's capture mode while it lives. Otherwise allocating, freeing or querying
 /// would end a capture that the thread has begun.
-class BesideCapture {
+class RelaxedCaptureMode {
  public:
-  BesideCapture() noexcept { ignore(cudaThreadExchangeStreamCaptureMode(&mode_)); }
-  BesideCapture(const BesideCapture&) = delete;
-  BesideCapture& operator=(const BesideCapture&) = delete;
-  ~BesideCapture() { ignore(cudaThreadExchangeStreamCaptureMode(&mode_)); }
+  RelaxedCaptureMode() noexcept { ignore(cudaThreadExchangeStreamCaptureMode(&mode_)); }
+  RelaxedCaptureMode(const RelaxedCaptureMode&) = delete;
+  RelaxedCaptureMode& operator=(const RelaxedCaptureMode&) = delete;
+  ~RelaxedCaptureMode() { ignore(cudaThreadExchangeStreamCaptureMode(&mode_)); }
 
  private:
   cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;

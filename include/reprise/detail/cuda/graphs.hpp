@@ -40,7 +40,7 @@ struct Graphs : Modules, Comparer {
 
   static void add_to_capture(cudaStream_t stream, const Graph& graph,
                              std::span<const KernelHandle> kernels) {
-    const BesideCapture beside;
+    const RelaxedCaptureMode relaxed;
     const NativeGraph child(graph, kernels);
     const Frontier frontier(stream);
     CUgraphNode added = nullptr;
@@ -58,7 +58,7 @@ struct Graphs : Modules, Comparer {
           patched_(graph.nodes.size()),
           kernels_(kernels),
           context_(current_context()) {
-      const BesideCapture beside;
+      const RelaxedCaptureMode relaxed;
       // Without the flag, nodes run at the priority of the stream that launches them.
       const unsigned flags =
           graph_.has_priorities ? unsigned{CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY} : 0U;
@@ -83,7 +83,7 @@ struct Graphs : Modules, Comparer {
     struct Destroy {
       void operator()(CUgraphExec exec) const noexcept {
         if (Process::forked()) return;
-        const BesideCapture beside;
+        const RelaxedCaptureMode relaxed;
         driver().cuGraphExecDestroy(exec);
       }
     };

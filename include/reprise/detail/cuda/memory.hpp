@@ -17,26 +17,26 @@ struct REPRISE_DETAIL_VISIBLE Memory {
 
   static void* allocate(int device, std::size_t bytes) {
     const Devices::OnDevice on(device);
-    const BesideCapture beside;
+    const RelaxedCaptureMode relaxed;
     void* pointer = nullptr;
     return had_room(cudaMalloc(&pointer, bytes), "cudaMalloc") ? pointer : nullptr;
   }
 
   static void deallocate(int /*device*/, void* pointer) noexcept {
-    const BesideCapture beside;
+    const RelaxedCaptureMode relaxed;
     ignore(cudaFree(pointer));
   }
 
   static std::shared_ptr<std::byte> allocate_like(int device, Range range) {
     const Devices::OnDevice on(device);
-    const BesideCapture beside;
-    const MappingLike layout(range, page_bytes);
+    const RelaxedCaptureMode relaxed;
+    const MappingLayout layout(range, page_bytes);
     CUmemAllocationProp properties{};
     properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
     properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, device};
     const CUmemAccessDesc access{properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
 
-    auto mapping = std::make_shared<Mapping>(layout);
+    auto mapping = std::make_shared<VirtualAllocation>(layout);
     const CUresult made =
         driver().cuMemCreate(&mapping->pages, layout.mapped_bytes, &properties, 0);
     if (made == CUDA_ERROR_OUT_OF_MEMORY) return nullptr;
@@ -51,13 +51,13 @@ struct REPRISE_DETAIL_VISIBLE Memory {
   }
 
   static std::shared_ptr<std::byte> allocate_pinned(std::size_t bytes) {
-    const BesideCapture beside;
+    const RelaxedCaptureMode relaxed;
     void* pointer = nullptr;
     if (!had_room(cudaHostAlloc(&pointer, bytes, cudaHostAllocPortable), "cudaHostAlloc")) {
       return nullptr;
     }
     return {static_cast<std::byte*>(pointer), [](std::byte* pinned) {
-              const BesideCapture still_beside;
+              const RelaxedCaptureMode still_relaxed;
               ignore(cudaFreeHost(pinned));
             }};
   }
@@ -123,18 +123,18 @@ struct REPRISE_DETAIL_VISIBLE Memory {
 
  private:
   /// Undoes as much of `allocate_like` as was done.
-  struct Mapping {
-    explicit Mapping(MappingLike like) : layout(like) {}
-    Mapping(const Mapping&) = delete;
-    Mapping& operator=(const Mapping&) = delete;
-    ~Mapping() {
-      const BesideCapture beside;
+  struct VirtualAllocation {
+    explicit VirtualAllocation(MappingLayout like) : layout(like) {}
+    VirtualAllocation(const VirtualAllocation&) = delete;
+    VirtualAllocation& operator=(const VirtualAllocation&) = delete;
+    ~VirtualAllocation() {
+      const RelaxedCaptureMode relaxed;
       if (mapped != 0) driver().cuMemUnmap(mapped, layout.mapped_bytes);
       if (reserved != 0) driver().cuMemAddressFree(reserved, layout.reserved_bytes());
       if (pages != 0) driver().cuMemRelease(pages);
     }
 
-    MappingLike layout;
+    MappingLayout layout;
     CUmemGenericAllocationHandle pages = 0;
     CUdeviceptr reserved = 0;
     CUdeviceptr mapped = 0;

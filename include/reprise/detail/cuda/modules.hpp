@@ -2,9 +2,9 @@
 
 #include <reprise/detail/cubin/cubin.hpp>
 #include <reprise/detail/cubin/trim.hpp>
+#include <reprise/detail/cuda/cubin_registry.hpp>
 #include <reprise/detail/cuda/devices.hpp>
 #include <reprise/detail/cuda/driver.hpp>
-#include <reprise/detail/cuda/images.hpp>
 #include <reprise/detail/cuda/kernels.hpp>
 #include <reprise/detail/cuda/memory.hpp>
 #include <reprise/detail/program/code.hpp>
@@ -27,7 +27,7 @@ struct REPRISE_DETAIL_VISIBLE Modules {
     return cuda::kernel_name(function_of(kernel));
   }
 
-  static bool has_textures() { return Images::instance().textures() > 0; }
+  static bool has_textures() { return CubinRegistry::instance().textures() > 0; }
 
   static SavedCode save_code(std::span<const KernelHandle> kernels) {
     SavedCode saved;
@@ -41,7 +41,8 @@ struct REPRISE_DETAIL_VISIBLE Modules {
           {index, names[index].back(), read_attributes(function_of(kernel))});
     }
     for (std::uint32_t i = 0; i < modules.size(); ++i) {
-      const auto image = Images::instance().find(current_context(), modules[i], names[i].front());
+      const auto image =
+          CubinRegistry::instance().find(current_context(), modules[i], names[i].front());
       list_variables(modules[i], i, *image, saved.variables);
       saved.code.modules.push_back({smallest(image, modules[i], names[i])});
     }
@@ -49,7 +50,7 @@ struct REPRISE_DETAIL_VISIBLE Modules {
   }
 
   static LoadedCode load_code(const Code& code) {
-    const BesideCapture beside;
+    const RelaxedCaptureMode relaxed;
     auto loaded = std::make_shared<Loaded>();
     LoadedCode result{{}, {}, loaded};
     for (const Module& module : code.modules) {
@@ -64,7 +65,7 @@ struct REPRISE_DETAIL_VISIBLE Modules {
       check(status, "cuModuleLoadData");
       loaded->modules.push_back(handle);
       result.modules.push_back(handle);
-      Images::instance().add({module.image, current_context(), handle});
+      CubinRegistry::instance().add({module.image, current_context(), handle});
     }
     for (const Kernel& kernel : code.kernels) {
       CUfunction function = nullptr;
@@ -95,7 +96,8 @@ struct REPRISE_DETAIL_VISIBLE Modules {
       try {
         CUmodule module = module_of(kernel);
         if (!seen.insert(module).second) continue;
-        const auto image = Images::instance().find(current_context(), module, kernel_name(kernel));
+        const auto image =
+            CubinRegistry::instance().find(current_context(), module, kernel_name(kernel));
         for (const CubinVariable& variable : cubin_variables(*image)) {
           const Range range = find_variable(module, variable.name);
           if (range.contains(address)) return range;
@@ -113,9 +115,10 @@ struct REPRISE_DETAIL_VISIBLE Modules {
     Loaded(const Loaded&) = delete;
     Loaded& operator=(const Loaded&) = delete;
     ~Loaded() {
-      const BesideCapture beside;
+      const RelaxedCaptureMode relaxed;
       for (CUmodule module : modules) {
-        Images::instance().forget_if([&](const auto& entry) { return entry.module == module; });
+        CubinRegistry::instance().forget_if(
+            [&](const auto& entry) { return entry.module == module; });
         driver().cuModuleUnload(module);
       }
     }
@@ -132,8 +135,8 @@ struct REPRISE_DETAIL_VISIBLE Modules {
   /// The image trimmed to `kernels`, if the driver loads that and reports the same resources for
   /// each kernel. The layout of a cubin is undocumented, so on any doubt this returns the whole
   /// image.
-  static Images::Image smallest(const Images::Image& image, CUmodule module,
-                                std::span<const std::string> kernels) {
+  static CubinRegistry::Image smallest(const CubinRegistry::Image& image, CUmodule module,
+                                       std::span<const std::string> kernels) {
     std::optional<Bytes> trimmed = trim_cubin(*image, kernels);
     Loaded trial;
     CUmodule copy = nullptr;

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <reprise/detail/cuda/cubin_registry.hpp>
 #include <reprise/detail/cuda/driver.hpp>
-#include <reprise/detail/cuda/images.hpp>
 
 #include <cupti.h>
 
@@ -40,7 +40,7 @@ class REPRISE_DETAIL_VISIBLE Recording {
     if (--users_ != 0 || !stop()) return;
     // Unsubscribing alone leaves every later graph launch many times slower.
     cuptiFinalize();
-    Images::instance().stop_recording();
+    CubinRegistry::instance().stop_recording();
   }
 
  private:
@@ -50,7 +50,7 @@ class REPRISE_DETAIL_VISIBLE Recording {
       subscriber_ = nullptr;
       const char* name = "an unknown error";
       cuptiGetResultString(status, &name);
-      Images::instance().set_advice(
+      CubinRegistry::instance().set_advice(
           text("the reprise::Recorder could not subscribe to CUPTI (", name,
                "), which takes one subscriber; save without a profiler or compute-sanitizer"));
       return;
@@ -72,7 +72,7 @@ class REPRISE_DETAIL_VISIBLE Recording {
                           CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING}) {
       cuptiEnableCallback(1, subscriber_, CUPTI_CB_DOMAIN_RESOURCE, id);
     }
-    Images::instance().set_advice(
+    CubinRegistry::instance().set_advice(
         "its code was loaded before the reprise::Recorder was made; make the recorder at the top "
         "of main, before any CUDA work");
     // A subscription that outlives CUDA's static destructors aborts the process, and `exit`
@@ -104,13 +104,14 @@ class REPRISE_DETAIL_VISIBLE Recording {
     } catch (const std::exception&) {
       // An image may have been lost, and another with the same kernel name must not be saved in its
       // place.
-      Images::instance().stop_recording();
+      CubinRegistry::instance().stop_recording();
     }
   }
 
   static void on_resource(CUpti_CallbackId id, const CUpti_ResourceData& resource) {
-    Images& images = Images::instance();
-    if (id == CUPTI_CBID_RESOURCE_CONTEXT_CREATED) return images.seen_whole(resource.context);
+    CubinRegistry& images = CubinRegistry::instance();
+    if (id == CUPTI_CBID_RESOURCE_CONTEXT_CREATED)
+      return images.note_context_created(resource.context);
     const auto& module = *static_cast<const CUpti_ModuleResourceData*>(resource.resourceDescriptor);
     if (id == CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING) {
       return images.forget_if([&](const auto& e) { return e.recorded_as == module.moduleId; });
@@ -131,19 +132,19 @@ class REPRISE_DETAIL_VISIBLE Recording {
       return;
     }
     for (const auto& [texture_call, change] : texture_calls) {
-      if (id == texture_call) return Images::instance().count_textures(change);
+      if (id == texture_call) return CubinRegistry::instance().count_textures(change);
     }
     if (!arrived) return;
     for (const Loader& loader : loaders()) {
       if (id != loader.id) continue;
       // A kernel's first launch may be inside a capture, and asking for its module must not end
-      // that. `BesideCapture` calls the runtime, which is not allowed here, so this uses the
+      // that. `RelaxedCaptureMode` calls the runtime, which is not allowed here, so this uses the
       // driver.
       CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
       driver().cuThreadExchangeStreamCaptureMode(&mode);
       CUmodule module = loader.module(call.functionParams);
       driver().cuThreadExchangeStreamCaptureMode(&mode);
-      Images::instance().attribute(*arrived, module);
+      CubinRegistry::instance().assign_module(*arrived, module);
     }
   }
 

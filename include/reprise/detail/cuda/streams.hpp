@@ -20,7 +20,7 @@ struct REPRISE_DETAIL_VISIBLE Streams {
 
   static Stream create_stream(int device, int priority) {
     const Devices::OnDevice on(device);
-    const BesideCapture beside;
+    const RelaxedCaptureMode relaxed;
     Stream stream = nullptr;
     check(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, priority),
           "cudaStreamCreateWithPriority");

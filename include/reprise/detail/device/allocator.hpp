@@ -8,7 +8,7 @@
 #include <reprise/detail/device/late_release.hpp>
 #include <reprise/detail/device/pending_frees.hpp>
 #include <reprise/detail/device/storage.hpp>
-#include <reprise/detail/device/streams.hpp>
+#include <reprise/detail/device/stream_registry.hpp>
 #include <reprise/error.hpp>
 
 #include <algorithm>
@@ -130,7 +130,7 @@ class Allocator {
     LateRelease::collect<B>();
     if (!any_pending_.load(std::memory_order_relaxed)) [[likely]]
       return;
-    const typename B::BesideCapture beside;
+    const typename B::RelaxedCaptureMode relaxed;
     std::vector<typename PendingFrees<B>::Owned> finished;  // owners are dropped after the lock
     const std::scoped_lock lock(mutex_);
     finished = pending_.take_finished();
@@ -144,7 +144,7 @@ class Allocator {
   void release_cache() {
     Scope<B>::forbid_waiting();
     LateRelease::collect<B>();
-    Streams<B>::synchronize_device(device_);
+    StreamRegistry<B>::synchronize_device(device_);
     collect();
     std::vector<Range> unused;
     {
@@ -155,7 +155,7 @@ class Allocator {
       for (const Range& segment : unused) stats_.reserved.now -= segment.bytes;
     }
     if (unused.empty()) return;
-    Streams<B>::synchronize_device(device_);  // other threads may have freed blocks since
+    StreamRegistry<B>::synchronize_device(device_);  // other threads may have freed blocks since
     for (const Range& segment : unused) B::deallocate(device_, pointer_to(segment.base));
   }
 
@@ -274,13 +274,13 @@ class Allocator {
     const bool has_owner = storage->owner_ != nullptr;
     if (storage->block_ == nullptr && !has_owner) return delete storage;
     if (storage->block_ == nullptr && storage->users_.streams().empty()) {
-      const typename B::BesideCapture beside;  // the owner may free memory
+      const typename B::RelaxedCaptureMode relaxed;  // the owner may free memory
       return delete storage;
     }
     try {
       bool worth_collecting = false;
       {
-        const typename B::BesideCapture beside;
+        const typename B::RelaxedCaptureMode relaxed;
         const std::scoped_lock lock(mutex_);
         any_pending_ = true;
         worth_collecting =
@@ -294,7 +294,7 @@ class Allocator {
 
   /// Gives `heir` the segments of the streams that are retired and idle.
   void inherit_from_retired(const Stream& heir) {
-    const typename B::BesideCapture beside;
+    const typename B::RelaxedCaptureMode relaxed;
     for (std::size_t i = owners_.size(); i-- != 0;) {  // not `erase_if`: `idle` may throw
       Stream& owner = *owners_[i];
       if (&owner == &heir || !owner.retired() || !owner.idle()) continue;

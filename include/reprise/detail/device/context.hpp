@@ -5,7 +5,7 @@
 #include <reprise/detail/base/process.hpp>
 #include <reprise/detail/base/text.hpp>
 #include <reprise/detail/device/allocator.hpp>
-#include <reprise/detail/device/streams.hpp>
+#include <reprise/detail/device/stream_registry.hpp>
 #include <reprise/error.hpp>
 
 #include <algorithm>
@@ -96,7 +96,7 @@ class REPRISE_DETAIL_VISIBLE Context {
     StreamPtr previous = current_stream();
     if (current_streams() == nullptr) {
       current_streams() = new Current;
-      static thread_local const Reaper reaper;
+      static thread_local const ThreadExitCleanup cleanup;
     }
     (*current_streams())[slot_] = std::move(stream);
     return previous;
@@ -112,17 +112,17 @@ class REPRISE_DETAIL_VISIBLE Context {
     std::mutex creating;
   };
 
-  struct Reaper {
-    Reaper() = default;
-    Reaper(const Reaper&) = delete;
-    Reaper& operator=(const Reaper&) = delete;
-    ~Reaper() { delete std::exchange(current_streams(), nullptr); }
+  struct ThreadExitCleanup {
+    ThreadExitCleanup() = default;
+    ThreadExitCleanup(const ThreadExitCleanup&) = delete;
+    ThreadExitCleanup& operator=(const ThreadExitCleanup&) = delete;
+    ~ThreadExitCleanup() { delete std::exchange(current_streams(), nullptr); }
   };
 
   explicit Context(int ordinal)
       : slot_(static_cast<std::size_t>(ordinal)),
         allocator_(ordinal),
-        default_stream_(Streams<B>::create(ordinal, 0)) {}
+        default_stream_(StreamRegistry<B>::create(ordinal, 0)) {}
 
   [[gnu::cold]] static Context& create(int ordinal) {
     const std::scoped_lock lock(table().creating);

@@ -29,7 +29,7 @@ class REPRISE_DETAIL_VISIBLE LateRelease {
   static void collect() noexcept {
     if (dropped().load(std::memory_order_relaxed) == nullptr) [[likely]]
       return;
-    const typename B::BesideCapture beside;  // a destructor may free memory
+    const typename B::RelaxedCaptureMode relaxed;  // a destructor may free memory
     LateRelease* next = dropped().exchange(nullptr, std::memory_order_acquire);
     while (next != nullptr) delete std::exchange(next, next->next_);
   }

@@ -68,8 +68,8 @@ class PendingFrees {
   /// have lost its handle; `passed` then tries again.
   static void place(Mark& mark) {
     Stream& stream = *mark.stream;
-    const auto pinned = stream.pin();
-    if (!pinned || B::is_capturing(stream.handle()) || B::query(stream.handle())) return;
+    const auto usable = stream.lock_handle();
+    if (!usable || B::is_capturing(stream.handle()) || B::query(stream.handle())) return;
     UniqueEvent<B> event(B::create_event(stream.device(), EventFlags::none));
     B::record(event.get(), stream.handle());
     mark.event = std::move(event);

@@ -24,11 +24,12 @@ class StreamState;
 /// How some work uses memory. Ordering streams needs only to know whether it reads or writes. The
 /// finer distinctions tell `compile` what it may assume, and go from weakest to strongest.
 enum class Access : std::uint8_t {
-  lookup,  ///< A read of what is known never to change, such as another executable's weights.
+  read_constant,  ///< A read of what is known never to change, such as another executable's
+                  ///< weights.
   read,
-  write,   ///< It may write, as a kernel that is given a mutable pointer may.
-  store,   ///< It does write.
-  update,  ///< A write to another executable's state, which needs no declaring.
+  write,           ///< It may write, as a kernel that is given a mutable pointer may.
+  definite_write,  ///< It does write.
+  state_write,     ///< A write to another executable's state, which needs no declaring.
 };
 
 constexpr bool only_reads(Access access) noexcept { return access <= Access::read; }

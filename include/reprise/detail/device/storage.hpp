@@ -3,8 +3,8 @@
 #include <reprise/detail/backend/backend.hpp>
 #include <reprise/detail/device/block_pool.hpp>
 #include <reprise/detail/device/scope.hpp>
+#include <reprise/detail/device/stream_registry.hpp>
 #include <reprise/detail/device/stream_state.hpp>
-#include <reprise/detail/device/streams.hpp>
 #include <reprise/detail/device/write_lock.hpp>
 
 #include <algorithm>
@@ -32,15 +32,15 @@ class Users {
     const bool known = std::ranges::any_of(streams_, [&](auto& s) { return s.get() == &stream; });
     if (only_reads(access) && !streams_.empty()) {
       if (known) return;
-      Streams<B>::order(*streams_.front(), stream);
+      StreamRegistry<B>::order(*streams_.front(), stream);
       // Drop the readers that are retired and idle, so that a weight does not collect every stream
       // that has ever read it.
-      const typename B::BesideCapture beside;
+      const typename B::RelaxedCaptureMode relaxed;
       for (auto reader = streams_.begin() + 1; reader != streams_.end();) {  // `idle` may throw
         reader = (*reader)->retired() && (*reader)->idle() ? streams_.erase(reader) : reader + 1;
       }
     } else {
-      for (const auto& earlier : streams_) Streams<B>::order(*earlier, stream);
+      for (const auto& earlier : streams_) StreamRegistry<B>::order(*earlier, stream);
       streams_.clear();
     }
     streams_.push_back(stream.shared_from_this());
@@ -91,7 +91,7 @@ class Storage {
     std::unique_lock lock(mutex_);
     const auto streams = users_.streams();
     lock.unlock();
-    for (const auto& stream : streams) Streams<B>::drain(*stream);
+    for (const auto& stream : streams) StreamRegistry<B>::drain(*stream);
   }
 
  private:

@@ -65,7 +65,7 @@ class StreamState : public std::enable_shared_from_this<StreamState<B>> {
   }
 
   /// While it lives and is true, `handle()` may be used.
-  struct Pin {
+  struct HandleLock {
     bool usable;
     std::shared_lock<std::shared_mutex> lock{};
 
@@ -73,10 +73,10 @@ class StreamState : public std::enable_shared_from_this<StreamState<B>> {
   };
 
   /// Keeps the handle valid, if it still is. The owner of a borrowed handle may destroy it as soon
-  /// as the last lease is gone, so dropping that lease waits for all pins.
-  [[nodiscard]] Pin pin() {
+  /// as the last lease is gone, so dropping that lease waits for every `HandleLock`.
+  [[nodiscard]] HandleLock lock_handle() {
     if (owned_) return {true};
-    std::shared_lock lock(pins_);
+    std::shared_lock lock(handle_users_);
     if (retired()) return {false};
     return {true, std::move(lock)};
   }
@@ -101,7 +101,8 @@ class StreamState : public std::enable_shared_from_this<StreamState<B>> {
 
   /// Whether all work is known to be done. Never waits, and never disturbs a capture.
   [[nodiscard]] bool idle() {
-    if (const Pin pinned = pin()) return !B::is_capturing(handle_) && B::query(handle_);
+    if (const HandleLock usable = lock_handle())
+      return !B::is_capturing(handle_) && B::query(handle_);
     return drained();
   }
 
@@ -137,8 +138,8 @@ class StreamState : public std::enable_shared_from_this<StreamState<B>> {
     Lease(const Lease&) = delete;
     Lease& operator=(const Lease&) = delete;
     ~Lease() {
-      if (Process::forked()) return;  // the parent's threads may hold pins
-      const std::scoped_lock no_pins(stream->pins_);
+      if (Process::forked()) return;  // the parent's threads may hold the lock
+      const std::scoped_lock unused(stream->handle_users_);
     }
 
     Ptr stream;
@@ -150,7 +151,7 @@ class StreamState : public std::enable_shared_from_this<StreamState<B>> {
   std::atomic<bool> failed_{false};
   Spares<Storage<B>> spares_;
 
-  std::shared_mutex pins_;
+  std::shared_mutex handle_users_;
   // `precede` has a mutex of its own because no back-end call may be made under `mutex_`: CUDA
   // blocks on a full queue until a callback returns, and that callback may take `mutex_`.
   std::mutex ordering_;

@@ -133,12 +133,13 @@ struct View {
 
   /// `source` must have this view's size.
   void copy_from(const View& source, StreamState<B>& stream) const {
-    copy_bytes(use(stream, Access::store), source.use(stream, Access::read), bytes(), stream);
+    copy_bytes(use(stream, Access::definite_write), source.use(stream, Access::read), bytes(),
+               stream);
   }
 
   /// `source` must have this view's size, and may be freed once this returns.
   void upload(std::span<const std::byte> source, StreamState<B>& stream) const {
-    use(stream, Access::store);
+    use(stream, Access::definite_write);
     if (source.empty()) return;
     if (Scope<B>* scope = Scope<B>::current()) return scope->upload(data, source, dtype, stream);
     if (!B::is_capturing(stream.handle())) {
@@ -160,7 +161,7 @@ struct View {
 
   /// Sets every element to `element`, with memsets alone, so that no kernel is needed.
   void fill(std::span<const std::byte> element, StreamState<B>& stream) const {
-    use(stream, Access::store);
+    use(stream, Access::definite_write);
     if (bytes() == 0) return;
     const typename B::OnDevice on(stream.device());
     const auto repeats = [&](std::size_t unit) {

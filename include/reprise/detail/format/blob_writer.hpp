@@ -7,7 +7,7 @@
 #include <reprise/detail/base/crc32c.hpp>
 #include <reprise/detail/base/text.hpp>
 #include <reprise/detail/format/base64.hpp>
-#include <reprise/detail/format/extent.hpp>
+#include <reprise/detail/format/document_size.hpp>
 #include <reprise/detail/format/json_text.hpp>
 #include <reprise/detail/format/schema.hpp>
 
@@ -32,7 +32,7 @@ inline constexpr std::size_t least_zero_run = std::size_t{4} << 10;
 class BlobWriter {
  public:
   /// `head` measures what `file` already holds. Throws `FormatError` once a limit is passed.
-  BlobWriter(AtomicFile& file, Extent head, std::size_t chunk_bytes)
+  BlobWriter(AtomicFile& file, DocumentSize head, std::size_t chunk_bytes)
       : file_(&file), extent_(head), chunk_bytes_(chunk_bytes) {
     append(",\n  \"blobs\": [");
   }
@@ -138,7 +138,7 @@ class BlobWriter {
   }
 
   AtomicFile* file_;
-  Extent extent_;
+  DocumentSize extent_;
   std::size_t chunk_bytes_;
   std::vector<Blob> blobs_;
   std::uint64_t zeros_ = 0;  // the run that is still growing

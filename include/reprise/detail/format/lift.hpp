@@ -5,7 +5,7 @@
 
 #include <reprise/detail/base/text.hpp>
 #include <reprise/detail/format/base64.hpp>
-#include <reprise/detail/format/extent.hpp>
+#include <reprise/detail/format/document_size.hpp>
 #include <reprise/detail/format/schema.hpp>
 #include <reprise/detail/program/limits.hpp>
 #include <reprise/error.hpp>
@@ -73,7 +73,7 @@ inline std::size_t predicted_quote(std::string_view document, std::size_t open, 
 struct Scan {
   /// Each chunk's base64 and node's parameters: parts of the document, without their quotes.
   std::vector<std::string_view> strings;
-  Extent extent;
+  DocumentSize extent;
 };
 
 /// Throws `FormatError` if the document is left open, or is past a limit. All other syntax is the
@@ -81,9 +81,9 @@ struct Scan {
 inline Scan scan(std::string_view document, Ends ends) {
   constexpr std::size_t chunk_depth = 5;  // the document, `blobs`, a blob, `chunks`, a chunk
   constexpr std::size_t node_depth = 7;   // the document, `targets`, one, `variants`, one, ...
-  Extent{document.size(), document.size()}.check();
+  DocumentSize{document.size(), document.size()}.check();
   Scan found;
-  Extent& extent = found.extent;
+  DocumentSize& extent = found.extent;
   Nesting nesting;
   std::string_view last_string;
   std::string key;        // set if the next token is its value
@@ -127,7 +127,7 @@ inline Scan scan(std::string_view document, Ends ends) {
     if (last_string.size() <= 48) key = unescaped(last_string);
     last_string = {};
   }
-  Extent{0, 0, extent.items}.check();  // first: too many items end the scan early
+  DocumentSize{0, 0, extent.items}.check();  // first: too many items end the scan early
   extent.bytes = document.size();
   extent.check();
   if (nesting.depth() > 0) {

@@ -82,7 +82,7 @@ auto naming_path(const std::filesystem::path& path, Step step) {
 inline void write_document(AtomicFile& file, const std::string& head, const Package& package,
                            const ReadBuffer& read_buffer,
                            const std::map<std::size_t, Blob>& weights) {
-  const Extent extent = scan(head + '}', Ends::searched).extent;  // as a reader will
+  const DocumentSize extent = scan(head + '}', Ends::searched).extent;  // as a reader will
   file.append(head);
   BlobWriter blobs(file, extent, chunk_bytes_for(package));
   for (const Module& module : package.code.modules) blobs.add(*module.image);

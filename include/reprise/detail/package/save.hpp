@@ -36,7 +36,7 @@ void save_engine(Engine<B>& engine, const std::filesystem::path& path, const Sav
   const Bindings<B>& bindings = engine.bindings();
   require_savable(bindings, options);
   const typename B::OnDevice on(bindings.device);
-  const auto stream = Streams<B>::create(bindings.device, 0);
+  const auto stream = StreamRegistry<B>::create(bindings.device, 0);
   engine.between_calls([&] {  // so that no call changes the state while it is being saved
     engine.order(*stream);
     B::synchronize(stream->handle());

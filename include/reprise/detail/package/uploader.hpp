@@ -2,8 +2,8 @@
 
 #include <reprise/detail/backend/backend.hpp>
 #include <reprise/detail/base/threads.hpp>
+#include <reprise/detail/device/stream_registry.hpp>
 #include <reprise/detail/device/stream_state.hpp>
-#include <reprise/detail/device/streams.hpp>
 #include <reprise/detail/package/upload_plan.hpp>
 
 #include <atomic>
@@ -30,7 +30,7 @@ class Uploader {
   using Make = std::function<void(std::size_t piece, std::span<std::byte> out)>;
 
   explicit Uploader(int device, const UploadTuning& tuning = {})
-      : tuning_(tuning), stream_(Streams<B>::create(device, 0)) {}
+      : tuning_(tuning), stream_(StreamRegistry<B>::create(device, 0)) {}
   Uploader(const Uploader&) = delete;
   Uploader& operator=(const Uploader&) = delete;
   ~Uploader() {
@@ -59,7 +59,7 @@ class Uploader {
     std::atomic<std::size_t> next{0};
     run_together(plan.threads, [&](std::size_t thread, const std::atomic<bool>& failed) {
       const typename B::OnDevice on(stream_->device());
-      const typename B::BesideCapture beside;
+      const typename B::RelaxedCaptureMode relaxed;
       if (thread == 0 && meanwhile) meanwhile();
       for (std::size_t batch = next++; batch < plan.batches() && !failed; batch = next++) {
         Slot slot = take_slot();
@@ -115,7 +115,7 @@ class Uploader {
     slots_.push_back(std::move(slot));
   }
 
-  typename B::BesideCapture beside_;
+  typename B::RelaxedCaptureMode relaxed_;
   UploadTuning tuning_;
   typename StreamState<B>::Ptr stream_;
   std::vector<std::shared_ptr<std::byte>> staging_;  // freed after the destructor has waited

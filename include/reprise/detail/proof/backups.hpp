@@ -2,7 +2,7 @@
 
 #include <reprise/detail/base/on_failure.hpp>
 #include <reprise/detail/device/context.hpp>
-#include <reprise/detail/device/streams.hpp>
+#include <reprise/detail/device/stream_registry.hpp>
 #include <reprise/detail/device/view.hpp>
 #include <reprise/detail/proof/contents.hpp>
 #include <reprise/error.hpp>
@@ -20,7 +20,8 @@ template <Backend B>
 class Backups {
  public:
   /// Backups stop going to the device once this share of the memory that is free now is in use.
-  Backups(int device, double share) : stream_(Streams<B>::create(device, 0)), share_(share) {}
+  Backups(int device, double share)
+      : stream_(StreamRegistry<B>::create(device, 0)), share_(share) {}
 
   /// A stream of its own, which all work on backups uses.
   [[nodiscard]] StreamState<B>& stream() const noexcept { return *stream_; }

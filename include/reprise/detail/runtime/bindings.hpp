@@ -20,7 +20,7 @@ namespace reprise::detail {
 template <Backend B>
 struct StorageUse {
   StorageRef<B> storage;
-  Access access = Access::lookup;
+  Access access = Access::read_constant;
   DType dtype = DType::uint8;  ///< The type that it was first used as.
 };
 
@@ -38,7 +38,7 @@ struct LiveBuffer {
 
   /// How messages name it.
   [[nodiscard]] std::string label() const {
-    const char* kind = role == Role::weight ? "weight" : "state";
+    const char* kind = role == Role::weight ? "weight" : role == Role::state ? "state" : "scratch";
     if (!name.empty()) return text("the ", kind, " '", name, "'");
     if (!variable.empty()) return "the module variable " + variable;
     return text("an undeclared ", kind, " of ", counted(view.bytes(), "byte"));

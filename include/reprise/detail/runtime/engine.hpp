@@ -44,18 +44,18 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
         bindings_(std::move(bindings)),
         metadata_(std::move(metadata)),
         saved_outcomes_(std::move(saved_outcomes)),
-        summary_{function_.signature, metadata_, lasting_names(function_.signature.outputs),
+        summary_{function_.signature, metadata_, intern_names(function_.signature.outputs),
                  Context<B>::of(bindings_.device), bindings_.device} {
     for (const LiveBuffer<B>& buffer : bindings_.buffers) {
       // A buffer with stored pointers is reported as uint64, so that a `compile` that calls this
       // executable finds them again.
       uses_.push_back({buffer.view.storage,
-                       buffer.role == Role::weight ? Access::lookup : Access::update,
+                       buffer.role == Role::weight ? Access::read_constant : Access::state_write,
                        buffer.pointers.empty() ? buffer.view.dtype : DType::uint64});
     }
     uses_.insert(uses_.end(), bindings_.held.begin(), bindings_.held.end());
     write_locks_ = write_locks();
-    reads_in_place_ = std::ranges::none_of(function_.signature.inputs, &Parameter::in_place);
+    inputs_read_only_ = std::ranges::none_of(function_.signature.inputs, &Parameter::in_place);
     prepare(opt_shape(function_.signature), current_stream());
   }
 
@@ -213,7 +213,7 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
   /// Whether the call can take the fast path: it writes none of the caller's memory, and every
   /// input is aligned, so none needs a copy.
   [[nodiscard]] bool is_plain(const Call& call) const {
-    return reads_in_place_ && call.address_bits % device_alignment == 0 && !call.has_outputs();
+    return inputs_read_only_ && call.address_bits % device_alignment == 0 && !call.has_outputs();
   }
 
   [[gnu::always_inline]] static const CallValues& values_of(Call& call, const Instance<B>& instance,
@@ -320,7 +320,7 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
   std::optional<std::vector<Outcome>> saved_outcomes_;
   EngineSummary<B> summary_;
   std::vector<StorageUse<B>> uses_;  // what every call touches
-  bool reads_in_place_ = false;      // inputs are only read
+  bool inputs_read_only_ = false;    // inputs are only read
   WriteLocks write_locks_;
   Lanes<B> lanes_;  // last, so that instances are destroyed before the code that they run
 };

@@ -131,7 +131,7 @@ class Lanes {
       return std::pair(!s.stream ? 1 : s.stream->retired() ? 0 : 2, s.used.load());
     });
     const std::scoped_lock lock(slot.mutex);
-    const typename B::BesideCapture beside;
+    const typename B::RelaxedCaptureMode relaxed;
     // CUDA serialises the launches of one instance. If the old stream is still busy, reusing its
     // instances would hold up the new stream.
     if (slot.stream && !slot.stream->idle()) slot.lane.clear();

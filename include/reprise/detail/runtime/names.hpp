@@ -15,7 +15,7 @@ using Names = std::vector<std::string>;
 
 /// Interns the parameters' names for the life of the process. A call's results can then outlive
 /// their executable without counting references to it.
-REPRISE_DETAIL_VISIBLE inline const Names& lasting_names(const std::vector<Parameter>& parameters) {
+REPRISE_DETAIL_VISIBLE inline const Names& intern_names(const std::vector<Parameter>& parameters) {
   static std::mutex mutex;
   static auto* const lists = new std::set<Names>;
   Names names;

@@ -21,7 +21,8 @@ class Staging {
   /// `view` must outlive this.
   Address place(const View<B>& view, Flow flow, bool overwritten = false) {
     if (address_of(view.data) % device_alignment == 0 && !overwritten) [[likely]] {
-      return address_of(view.use(stream_, flow == Flow::in ? Access::read : Access::store));
+      return address_of(
+          view.use(stream_, flow == Flow::in ? Access::read : Access::definite_write));
     }
     View<B> copy = View<B>::allocate(view.shape, view.dtype, stream_);
     if (flow != Flow::out) copy.copy_from(view, stream_);

@@ -20,7 +20,7 @@ namespace reprise::detail::file_format {
 }
 
 /// How large a document is, so far.
-struct Extent {
+struct DocumentSize {
   std::uint64_t bytes = 0;
   std::uint64_t base64_bytes = 0;
   std::uint64_t items = 0;  ///< Commas and opening brackets.

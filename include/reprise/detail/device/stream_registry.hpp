@@ -18,7 +18,7 @@
 namespace reprise::detail {
 
 template <Backend B>
-class REPRISE_DETAIL_VISIBLE Streams {
+class REPRISE_DETAIL_VISIBLE StreamRegistry {
  public:
   using State = StreamState<B>;
   using Ptr = typename State::Ptr;
@@ -41,7 +41,7 @@ class REPRISE_DETAIL_VISIBLE Streams {
 
   /// Synchronising a device breaks every capture on it. So reprise's captures hold this guard, and
   /// `synchronize_device` waits until they release it.
-  static Exclusion::Guard hold_off_synchronizing() { return all().captures.go_first(); }
+  static Exclusion::Guard hold_off_synchronizing() { return all().captures.lock_urgent(); }
 
   static void synchronize_device(int device) {
     Scope<B>::forbid_waiting();
@@ -54,14 +54,14 @@ class REPRISE_DETAIL_VISIBLE Streams {
         if (const std::uint64_t when = stream->retirement()) retired.emplace_back(stream, when);
       }
     }
-    const auto no_captures = all().captures.go_second();
+    const auto no_captures = all().captures.lock_normal();
     B::synchronize_device(device);
     for (const auto& [stream, when] : retired) stream->note_drained(when);
   }
 
   /// Makes the host wait for the work queued on `stream`, whether or not it has retired.
   static void drain(State& stream) {
-    if (const auto pinned = stream.pin()) return B::synchronize(stream.handle());
+    if (const auto usable = stream.lock_handle()) return B::synchronize(stream.handle());
     if (!stream.drained()) synchronize_device(stream.device());
   }
 
@@ -69,7 +69,7 @@ class REPRISE_DETAIL_VISIBLE Streams {
   static void order(State& earlier, State& later) {
     if (&earlier == &later) return;
     const bool into_capture = B::is_capturing(later.handle());
-    if (const auto pinned = earlier.pin()) {
+    if (const auto usable = earlier.lock_handle()) {
       if (into_capture == B::is_capturing(earlier.handle())) return earlier.precede(later);
       // Waiting would pull the stream into the capture, which may be another thread's.
       if (!into_capture) {
@@ -78,7 +78,7 @@ class REPRISE_DETAIL_VISIBLE Streams {
             "in the capture; join it with wait_stream, or wait until the capture ends");
       }
       // A graph cannot wait for work outside it, so the host does.
-      const typename B::BesideCapture beside;
+      const typename B::RelaxedCaptureMode relaxed;
       return B::synchronize(earlier.handle());
     }
     if (earlier.drained()) return;
@@ -109,7 +109,7 @@ class REPRISE_DETAIL_VISIBLE Streams {
     const std::scoped_lock lock(all().mutex);
     for (const auto& [id, weak] : all().by_id) {
       const Ptr known = weak.lock();
-      if (known && known->handle() == handle && known->pin()) return known->lease();
+      if (known && known->handle() == handle && known->lock_handle()) return known->lease();
     }
     throw CaptureError(
         "a stream cannot be borrowed while it is being captured; borrow it before the capture "

@@ -22,7 +22,7 @@ namespace reprise::detail::cuda {
 
 /// The cubin behind each loaded module, which the driver will not give back. The recorder adds
 /// the modules that other code loads, and `load` adds its own.
-class REPRISE_DETAIL_VISIBLE Images {
+class REPRISE_DETAIL_VISIBLE CubinRegistry {
  public:
   using Image = std::shared_ptr<const Bytes>;
 
@@ -33,8 +33,8 @@ class REPRISE_DETAIL_VISIBLE Images {
     std::optional<std::uint32_t> recorded_as{};
   };
 
-  static Images& instance() {
-    static auto* const images = new Images;  // never destroyed: modules unload until exit
+  static CubinRegistry& instance() {
+    static auto* const images = new CubinRegistry;  // never destroyed: modules unload until exit
     return *images;
   }
 
@@ -43,7 +43,7 @@ class REPRISE_DETAIL_VISIBLE Images {
     entries_.push_back(std::move(entry));
   }
 
-  void attribute(const std::vector<std::uint32_t>& recorded, CUmodule module) {
+  void assign_module(const std::vector<std::uint32_t>& recorded, CUmodule module) {
     const std::scoped_lock lock(mutex_);
     for (Entry& entry : entries_) {
       if (std::find(recorded.begin(), recorded.end(), entry.recorded_as) != recorded.end()) {
@@ -59,7 +59,7 @@ class REPRISE_DETAIL_VISIBLE Images {
   }
 
   /// Notes that the recorder saw this context being created, and so has seen every module in it.
-  void seen_whole(CUcontext context) {
+  void note_context_created(CUcontext context) {
     const std::scoped_lock lock(mutex_);
     whole_.insert(context);
   }
