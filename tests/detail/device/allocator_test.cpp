@@ -163,7 +163,7 @@ TEST_CASE("no two live blocks overlap, and the statistics add up", "[allocator]"
   Fake::upstream = {.capacity = 96 * mebibyte};
   Allocator<Fake> allocator(0);
   std::vector<StreamState<Fake>::Ptr> streams(3);
-  for (auto& stream : streams) stream = Streams<Fake>::create(0, 0);
+  for (auto& stream : streams) stream = StreamRegistry<Fake>::create(0, 0);
   std::vector<StorageRef<Fake>> live(60);
   Ranges blocks;
   std::size_t peak = 0;
@@ -177,7 +177,7 @@ TEST_CASE("no two live blocks overlap, and the statistics add up", "[allocator]"
     if (roll == 0) {
       allocator.release_cache();
     } else if (roll < 3) {
-      stream = Streams<Fake>::create(0, 0);
+      stream = StreamRegistry<Fake>::create(0, 0);
     } else if (slot && roll < 30) {
       slot->order(*stream, roll % 2 == 0 ? Access::read : Access::write);
     } else if (slot) {
@@ -220,8 +220,8 @@ TEST_CASE("no block that a held stream reads is handed out again", "[allocator]"
   Dice dice(4);
   Fake::upstream = {};
   Allocator<Fake> allocator(0);
-  const auto own = Streams<Fake>::create(0, 0);
-  const auto held = Streams<Fake>::create(0, 0);
+  const auto own = StreamRegistry<Fake>::create(0, 0);
+  const auto held = StreamRegistry<Fake>::create(0, 0);
   rp::test::Gate gate(rp::Stream<rp::cpu>::borrow(held->handle()));
   std::vector<StorageRef<Fake>> live(20);
   Ranges being_read;
@@ -242,7 +242,7 @@ TEST_CASE("no block that a held stream reads is handed out again", "[allocator]"
 
 TEST_CASE("dropping a borrowed stream waits for a thread that is using its handle", "[allocator]") {
   const auto handle = Fake::create_stream(0, 0);
-  auto lease = Streams<Fake>::borrow(handle);
+  auto lease = StreamRegistry<Fake>::borrow(handle);
   const auto stream = lease->shared_from_this();
   std::future<void> dropped;
   {
@@ -260,8 +260,8 @@ TEST_CASE("dropping a borrowed stream waits for a thread that is using its handl
 TEST_CASE("when the device is full, the cache is released for a second try", "[allocator]") {
   Fake::upstream = {.capacity = 400 * mebibyte};
   Allocator<Fake> allocator(0);
-  const auto elsewhere = Streams<Fake>::create(0, 0);
-  const auto stream = Streams<Fake>::create(0, 0);
+  const auto elsewhere = StreamRegistry<Fake>::create(0, 0);
+  const auto stream = StreamRegistry<Fake>::create(0, 0);
   static_cast<void>(allocator.allocate(256 * mebibyte, *elsewhere));
   REQUIRE(Fake::upstream.segments.total() == 256 * mebibyte);
   const auto large = allocator.allocate(300 * mebibyte, *stream);
@@ -273,7 +273,7 @@ TEST_CASE("when the device is full, the cache is released for a second try", "[a
 TEST_CASE("a failing query drops no owner, and loses none", "[allocator]") {
   Fake::upstream = {};
   Allocator<Fake> allocator(0);
-  const auto stream = Streams<Fake>::create(0, 0);
+  const auto stream = StreamRegistry<Fake>::create(0, 0);
   const auto owner = std::make_shared<int>();
   rp::test::Gate gate(rp::Stream<rp::cpu>::borrow(stream->handle()));
   for (int i = 0; i < 2; ++i) {
@@ -290,8 +290,8 @@ TEST_CASE("a failing query drops no owner, and loses none", "[allocator]") {
 }
 
 TEST_CASE("a callback can fail while the host is blocked on its stream", "[allocator]") {
-  const auto first = Streams<FullQueue>::create(0, 0);
-  const auto second = Streams<FullQueue>::create(0, 0);
+  const auto first = StreamRegistry<FullQueue>::create(0, 0);
+  const auto second = StreamRegistry<FullQueue>::create(0, 0);
   rp::Stream<rp::cpu>::borrow(first->handle()).enqueue([&] {
     std::this_thread::sleep_for(std::chrono::milliseconds(20));  // for the host to get there
     first->note_failure(std::make_exception_ptr(rp::Error("from the callback")));
