@@ -1,4 +1,5 @@
-# Compiles the code in README.md and docs/*.md. compile.cmake says how to write a block.
+# Compiles the code in README.md and docs/*.md, and runs the tutorial. compile.cmake and
+# tutorial.cmake say how to write a block.
 if(REPRISE_SANITIZE)
   return()
 endif()
@@ -25,4 +26,5 @@ if(REPRISE_WITH_CUDA)
     set(host -ccbin=${CMAKE_CUDA_HOST_COMPILER})
   endif()
   reprise_add_docs_test(cu ${CMAKE_CUDA_COMPILER} ${host} --cuda -w)
+  include(tutorial.cmake)
 endif()

@@ -5,6 +5,7 @@
 #   body     It holds statements.
 #   cuda     It needs the toolkit or nvcc. Such blocks go to a file of their own.
 #   dlpack   It needs dlpack.h, and is left out if there is none.
+#   file=... It is a file of the tutorial, which tutorial.cmake builds. It is left out here.
 #
 # A block sees the names of earlier blocks in its page and file, and may declare them again; the
 # variables of a `body` block reach only the `body` blocks that follow it directly. Every block has
@@ -50,6 +51,8 @@ foreach(page IN LISTS pages)
     foreach(word IN LISTS words)
       if(word STREQUAL "cuda")
         set(kind cu)
+      elseif(word MATCHES "^file=" AND page MATCHES "/tutorial\\.md$")
+        set(kind tutorial)
       elseif(NOT word MATCHES "^(body|dlpack)$")
         message(FATAL_ERROR "${page}:${line}: '${word}' is not body, cuda or dlpack")
       endif()
