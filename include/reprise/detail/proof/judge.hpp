@@ -68,11 +68,10 @@ class Judge {
       unsteady_ = difference(expected_, run_reference_(), stream_);
     if (!unsteady_) return found;
     if (tolerance_) return difference(expected_, actual, stream_, tolerance_);
-    throw CaptureError(
-        text("the function's result changes from run to run (", *unsteady_,
-             "), so no replay can be checked; if the cause is rounding, set "
-             "CompileOptions::tolerance, else look for memory that is read before it "
-             "is written"));
+    throw CaptureError(text("the result changes from run to run (", *unsteady_,
+                            "), so no replay can be checked; if the cause is rounding, set "
+                            "the options' tolerance, else look for memory that is read before it "
+                            "is written"));
   }
 
  private:
