@@ -30,7 +30,7 @@ std::shared_ptr<Engine<GpuBackend>> CaptureEntry<GpuBackend>::adopt(
 }
 template <>
 std::shared_ptr<Engine<GpuBackend>> PackageEntry<GpuBackend>::load(const FileReader& /*file*/,
-                                                                   int /*device*/) {
+                                                                   const LoadRequest& /*request*/) {
   GpuBackend::require_devices();
 }
 template <>

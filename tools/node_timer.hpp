@@ -80,10 +80,10 @@ class NodeTimer {
       const std::size_t count = std::min(lap, nodes_.size() - first);
       std::optional<bench::detail::Gate> gate;
       if (gate_timeout && held) gate.emplace(stream_, *gate_timeout);
-      nodes_.back().launch(values_, state_.handle());  // so that no node pays for waking the GPU
+      nodes_.back().launch(values_, state_);  // so that no node pays for waking the GPU
       events_[0].record(stream_);
       for (std::size_t i = 0; i < count; ++i) {
-        nodes_[first + i].launch(values_, state_.handle());
+        nodes_[first + i].launch(values_, state_);
         events_[i + 1].record(stream_);
       }
       if (gate) held = gate->open();

@@ -29,6 +29,10 @@ struct AdoptOptions {
   std::optional<double> tolerance{};
   /// Keys and values of your choice, which are saved in the file.
   std::map<std::string, std::string> metadata{};
+
+  /// Promises that no kernel writes to a `__device__` variable. With no `Recorder` that cannot be
+  /// known, so without this promise calls take turns, unless all their kernels are reprise's own.
+  bool writes_no_variables = false;
 };
 
 #if REPRISE_WITH_CUDA

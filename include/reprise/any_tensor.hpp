@@ -36,7 +36,7 @@ class AnyTensor {
   /// Allocates a tensor whose elements are uninitialised. Throws `OutOfMemory` if there is no room.
   [[nodiscard]] static AnyTensor empty(DType dtype, const Shape& shape, Device<Tag> device = {}) {
     auto& stream = *detail::Context<B>::of(device.index()).current_stream();
-    return {detail::Inside::Key{}, View::allocate(shape, dtype, stream), false};
+    return {detail::Inside::Key{}, View::allocate_unwritten(shape, dtype, stream), false};
   }
 
   /// Makes a tensor from a copy of row-major elements on the host. Throws `ArgumentError` unless

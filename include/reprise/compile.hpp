@@ -47,6 +47,10 @@ struct CompileOptions {
   std::function<void(std::uint64_t done, std::uint64_t total)> progress{};
   /// Keys and values of your choice, which are saved in the file.
   std::map<std::string, std::string> metadata{};
+
+  /// Promises that no kernel writes to a `__device__` variable. With no `Recorder` that cannot be
+  /// known, so without this promise calls take turns, unless all their kernels are reprise's own.
+  bool writes_no_variables = false;
 };
 
 /// A function that takes one tensor for each declared input.

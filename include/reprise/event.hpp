@@ -10,7 +10,6 @@
 #include <reprise/ipc_event_handle.hpp>
 #include <reprise/tags.hpp>
 
-#include <atomic>
 #include <chrono>
 #include <memory>
 #include <utility>
@@ -25,6 +24,9 @@ using Milliseconds = std::chrono::duration<double, std::milli>;
 
 /// A point in a stream, for the host or other streams to wait for. Copies share one event. Until
 /// it is first recorded it counts as reached.
+///
+/// A function that is being compiled may use events to fork and join streams. Its executable
+/// neither records them nor waits for records from outside, so any other use throws `CaptureError`.
 template <DeviceTag Tag = gpu<>, EventFlags Flags = EventFlags::none>
 class Event {
   using B = detail::BackendOf<Tag>;
@@ -75,21 +77,22 @@ class Event {
   template <DeviceTag Other>
   void wait(const Stream<Other>& stream) const {
     detail::require_same_kind<Tag, Other>();
-    B::wait(stream.native_handle(), native_handle());
+    wait_on(*detail::Inside::of(stream));
   }
 
   /// Makes later work on the current stream wait for the event.
-  void wait() const {
-    B::wait(detail::Context<B>::of(B::current_device()).current_stream()->handle(),
-            native_handle());
-  }
+  void wait() const { wait_on(*detail::Context<B>::of(B::current_device()).current_stream()); }
 
   /// Whether the work before the event has finished.
-  [[nodiscard]] bool query() const { return B::query(native_handle()); }
+  [[nodiscard]] bool query() const {
+    inside_->require_current();
+    return B::query(native_handle());
+  }
 
   /// Blocks until the work before the event has finished.
   void synchronize() const {
     detail::Scope<B>::forbid_waiting();
+    inside_->require_current();
     B::synchronize(native_handle());
   }
 
@@ -100,6 +103,8 @@ class Event {
   [[nodiscard]] Milliseconds elapsed_time(const Event<Other, OtherFlags>& end) const {
     detail::require_may_match<Tag, Other>();
     const State& last = *detail::Inside::of(end);
+    inside_->require_current();
+    last.require_current();
     if (inside_->recorded.load(std::memory_order_relaxed) &&
         last.recorded.load(std::memory_order_relaxed) && inside_->device == last.device) {
       if (const auto ms = B::elapsed_ms(native_handle(), last.handle.get()))
@@ -150,8 +155,24 @@ class Event {
                                        " cannot be recorded on a stream of ", B::name, ':',
                                        stream.device(), "; make the event on the stream's device"));
     }
+    auto* const scope = detail::Scope<B>::current();
+    if (scope != nullptr) [[unlikely]] {
+      if (interprocess)
+        throw CaptureError(
+            "the function records an interprocess event, which its executable would not do; record "
+            "it after the call");
+      scope->note_record(inside_);
+    }
     B::record(native_handle(), stream.handle());
     inside_->recorded.store(true, std::memory_order_relaxed);
+    inside_->belongs_to_function.store(scope != nullptr, std::memory_order_relaxed);
+  }
+
+  void wait_on(detail::StreamState<B>& stream) const {
+    if (auto* const scope = detail::Scope<B>::current()) [[unlikely]]
+      scope->note_wait(inside_);
+    inside_->require_current();
+    stream.wait(native_handle());
   }
 
   [[noreturn]] void refuse_elapsed(const State& end) const {

@@ -9,6 +9,7 @@
 #include <reprise/detail/device/profiled.hpp>
 #include <reprise/detail/proof/entry.hpp>
 #include <reprise/detail/runtime/entry.hpp>
+#include <reprise/load_options.hpp>
 #include <reprise/outputs.hpp>
 #include <reprise/save_options.hpp>
 #include <reprise/scalar.hpp>
@@ -31,13 +32,6 @@
 namespace reprise {
 
 class SavedFile;
-
-/// The options of `Executable::load`.
-template <DeviceTag Tag = gpu<>>
-struct LoadOptions {
-  /// The device to load on, or its ordinal. The default is the tag's device, else the current one.
-  std::optional<Device<Tag>> device{};
-};
 
 /// Captured device work that is called like a function. `compile`, `adopt` or `load` makes one.
 ///
@@ -68,19 +62,19 @@ class Executable {
   /// `IncompatibleDevice`, `OutOfMemory`, or `Error` for a path that cannot be read.
   [[nodiscard]] static Executable load(const std::filesystem::path& path,
                                        const LoadOptions<Tag>& options = {}) {
-    return {detail::Inside::Key{}, detail::Files<B>::load(path, options.device)};
+    return {detail::Inside::Key{}, detail::Files<B>::load(path, options)};
   }
 
   /// The same from a file's bytes.
   [[nodiscard]] static Executable load(std::span<const std::byte> bytes,
                                        const LoadOptions<Tag>& options = {}) {
-    return {detail::Inside::Key{}, detail::Files<B>::load(bytes, options.device)};
+    return {detail::Inside::Key{}, detail::Files<B>::load(bytes, options)};
   }
 
   /// The same from a file that is open already.
   [[nodiscard]] static Executable load(const SavedFile& file,
                                        const LoadOptions<Tag>& options = {}) {
-    return {detail::Inside::Key{}, detail::Files<B>::load(file, options.device)};
+    return {detail::Inside::Key{}, detail::Files<B>::load(file, options)};
   }
 
   /// Writes a JSON file with the current weights and state, and creates missing folders. An earlier
@@ -190,9 +184,9 @@ class Executable {
 
   /// Copies `value` over a weight. Calls queued earlier see the old values and later ones the new.
   /// A compiled executable shares its weights with the tensors that it was given, so those change
-  /// too. Meanwhile, threads may call this executable and its copies, but no other that has the
-  /// weight. Throws `ArgumentError` for an unknown name, or another type or shape, and
-  /// `CaptureError` while a `compile` or `adopt` uses the weight or the state.
+  /// too, and so do other executables that have them. Each call sees all of the change or none.
+  /// Throws `ArgumentError` for an unknown name, or another type or shape, and
+  /// `CaptureError` while a `compile` or `adopt` uses the weight.
   void set_weight(const std::string& name, const AnyTensor<Tag>& value) const {
     Entry::set_weight(*inside_.engine, name, detail::Inside::of(value), inside_.calling_stream());
   }

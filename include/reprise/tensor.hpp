@@ -91,10 +91,11 @@ class Tensor {
     }
     const int device = range.bytes == 0 ? Device<Tag>().index() : B::device_of(pointer);
     auto& context = detail::Context<B>::of(device);
-    const detail::MemoryKind found = B::locate(range.base).kind;
+    const detail::Location found = B::locate(range.base);
     auto storage = context.allocator().wrap(
-        range, found == detail::MemoryKind::unknown ? detail::MemoryKind::device : found,
+        range, found.kind == detail::MemoryKind::unknown ? detail::MemoryKind::device : found.kind,
         std::move(owner));
+    if (!storage->keeps_alive()) storage->lies_in(found.id);
     // Storage must not remember the stream of a `compile`, which only that thread may touch.
     if (!detail::Scope<B>::in_capture()) {
       storage->order(*context.current_stream(), detail::Access::write);
@@ -181,7 +182,7 @@ class Tensor {
 template <Element T, DeviceTag Tag = gpu<>>
 [[nodiscard]] Tensor<T, Tag> empty(const Shape& shape, DeviceOrOrdinal<Tag> device = {}) {
   using B = detail::BackendOf<Tag>;
-  return detail::Inside::make<Tensor<T, Tag>>(detail::View<B>::allocate(
+  return detail::Inside::make<Tensor<T, Tag>>(detail::View<B>::allocate_unwritten(
       shape, dtype_of<T>, *detail::Context<B>::of(device.index()).current_stream()));
 }
 

@@ -32,11 +32,10 @@ struct TimingSupport {
     }
 
     explicit Graph(typename B::Stream stream)
-        : capture_{B::Graphs::end_capture(stream)},
-          instance_{capture_.graph, capture_.kernels, stream} {}
+        : capture_{B::Graphs::end_capture(stream)}, instance_{capture_.graph, capture_.kernels} {}
 
     [[nodiscard]] bool empty() const noexcept { return capture_.graph.nodes.empty(); }
-    static void upload(typename B::Stream /*stream*/) noexcept {}
+    void upload(typename B::Stream stream) { instance_.upload(stream); }
     void launch(typename B::Stream stream) { instance_.launch(stream); }
 
    private:

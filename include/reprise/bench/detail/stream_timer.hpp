@@ -68,10 +68,11 @@ class StreamTimer final : public DeviceTimer {
       reading_.captured = reading_.captured || !graph_->empty();
       const std::size_t now = std::max(allocated(), allocated_before_);
       reading_.kept_bytes = std::max(reading_.kept_bytes, now - allocated_before_);
-      graph_->upload(stream_.native_handle());  // or the timed launch would include the upload
+      // Otherwise the timed launch would include the upload.
+      submit_graph(&Graph::upload);
       stream_.synchronize();
       begin_timing(host);
-      graph_->launch(stream_.native_handle());
+      submit_graph(&Graph::launch);
     }
     end_timing(host);
     graph_.reset();
@@ -89,6 +90,11 @@ class StreamTimer final : public DeviceTimer {
   [[nodiscard]] const std::optional<CacheFlusher<Tag>>& flusher() const { return flusher_; }
 
  private:
+  void submit_graph(void (Graph::*submit)(typename Stream<Tag>::NativeHandle)) {
+    const auto lock = reprise::detail::Inside::of(stream_)->exclude_waits();
+    (*graph_.*submit)(stream_.native_handle());
+  }
+
   [[nodiscard]] bool runs_as(Mode mode) const {
     return pass_.mode == mode && pass_.kind != TimingRun::Kind::rehearsal;
   }

@@ -58,6 +58,7 @@ const Shape& result_shape(const char* operation, const View<B>& a, const View<B>
 
 template <class Op, class T, class Tag, class A, class B>
 void apply(const Tensor<T, Tag>& out, const A& a, const B& b) {
+  const PendingWrite pending = Inside::of(out).pending_write();
   const Binary<Op, Canonical<T>> functor{writing(out), reading(a), reading(b),
                                          a.shape().rank() != 0, b.shape().rank() != 0};
   for_each_index<Tag>(out.size(), functor, out.device());
@@ -90,6 +91,7 @@ void update(const Tensor<T, Tag>& a, const Tensor<U, Other>& b) {
 
 template <class Op, class T, class Tag, class In>
 Tensor<T, Tag> apply_value(const Tensor<T, Tag>& out, const In& in, T value) {
+  const PendingWrite pending = Inside::of(out).pending_write();
   const WithValue<Op, Canonical<T>> functor{writing(out), reading(in), {value}};
   for_each_index<Tag>(out.size(), functor, out.device());
   return out;

@@ -5,6 +5,7 @@
 #include <reprise/detail/device/profiled.hpp>
 #include <reprise/detail/package/entry.hpp>
 #include <reprise/device.hpp>
+#include <reprise/load_options.hpp>
 #include <reprise/saved_file.hpp>
 
 #include <filesystem>
@@ -23,10 +24,12 @@ struct Files<B> {
 
   /// `source` is a `SavedFile`, or what one is made from.
   template <class Source, DeviceTag Tag>
-  static std::shared_ptr<Engine<B>> load(const Source& source, std::optional<Device<Tag>> device) {
+  static std::shared_ptr<Engine<B>> load(const Source& source, const LoadOptions<Tag>& options) {
     const Profiled range("load");
     const SavedFile file(source);  // first, so that damaged code never reaches the driver
-    return PackageEntry<B>::load(*Inside::of(file), (device ? *device : Device<Tag>()).index());
+    return PackageEntry<B>::load(*Inside::of(file),
+                                 {(options.device ? *options.device : Device<Tag>()).index(),
+                                  options.verify, options.fewer_multiprocessors});
   }
 };
 

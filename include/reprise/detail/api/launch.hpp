@@ -32,9 +32,12 @@ template <std::derived_from<CpuBackend> B>
 struct IndexLauncher<B> {
   template <class Functor>
   static void run(StreamState<B>& stream, std::int64_t count, const Functor& functor) {
+    Scope<B>::forbid_escape(stream);
     Bytes params(host::kernel_for<Functor>.param_bytes);
     write_at(params, 0, count);
-    write_at(params, 8, functor);
+    Functor copy = functor;
+    clear_padding(copy);
+    write_at(params, 8, copy);
     B::submit(stream.handle(), {KernelOp{}, std::move(params)}, &host::kernel_for<Functor>);
   }
 };
@@ -48,8 +51,10 @@ inline constexpr bool holds_view<Tensor<T, Tag>> = true;
 template <class T, class Tag>
 inline constexpr bool holds_view<PinnedBuffer<T, Tag>> = true;
 
+/// `pending` lasts until the end of the expression that launches the kernel.
 template <class Parameter, class Argument>
-Parameter kernel_argument(Argument&& argument, StreamState<CudaBackend>& stream) {
+Parameter kernel_argument(Argument&& argument, StreamState<CudaBackend>& stream,
+                          [[maybe_unused]] PendingWrite&& pending = {}) {
   if constexpr (holds_view<std::remove_cvref_t<Argument>>) {
     using Pointee = std::remove_pointer_t<Parameter>;
     const auto& view = Inside::of(argument);
@@ -57,6 +62,7 @@ Parameter kernel_argument(Argument&& argument, StreamState<CudaBackend>& stream)
       throw ArgumentError(text("a kernel for gpu:", stream.device(), " was given a tensor on gpu:",
                                view.device(), "; use a DeviceGuard"));
     }
+    if (!std::is_const_v<Pointee>) pending.begin(view.held().lock_for_write());
     return reinterpret_cast<decltype(argument.data())>(
         view.use(stream, std::is_const_v<Pointee> ? Access::read : Access::write));
   } else {
@@ -71,6 +77,7 @@ static void launch_on(StreamState<CudaBackend>& stream, void (*kernel)(Parameter
                       dim3 block, std::size_t shared_bytes,
                       std::type_identity_t<Parameters>... arguments) {
   if (grid.x == 0 || grid.y == 0 || grid.z == 0) return;
+  Scope<CudaBackend>::forbid_escape(stream);
   const CudaBackend::OnDevice on(stream.device());
   const auto* function = reinterpret_cast<const void*>(kernel);
   if (shared_bytes != 0) {
@@ -78,6 +85,7 @@ static void launch_on(StreamState<CudaBackend>& stream, void (*kernel)(Parameter
     cuda::check(cudaGetFuncBySymbol(&loaded, function), "cudaGetFuncBySymbol");
     cuda::allow_shared_bytes(loaded, shared_bytes);
   }
+  (clear_padding(arguments), ...);
   std::array<void*, sizeof...(Parameters)> pointers{&arguments...};
   cuda::check(
       cudaLaunchKernel(function, grid, block, pointers.data(), shared_bytes, stream.handle()),

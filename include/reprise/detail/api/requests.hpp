@@ -83,6 +83,7 @@ Request<BackendOf<Tag>> request_from(const Options& options) {
         text("the tolerance is ", *options.tolerance, ", but must be 0 or more, and finite"));
   }
   Request<BackendOf<Tag>> request{.device = Device<Tag>().index(),
+                                  .writes_no_variables = options.writes_no_variables,
                                   .tolerance = options.tolerance,
                                   .metadata = options.metadata};
   for (const auto& [name, tensor] : options.weights)

@@ -29,6 +29,7 @@ enum class MemoryKind : std::uint8_t { unknown, device, pinned, managed };
 struct Location {
   MemoryKind kind = MemoryKind::unknown;
   Range range{};
+  std::uint64_t id = 0;  ///< Unlike its address, no later allocation has it.
 };
 
 using HostFunction = void (*)(void*);
@@ -46,6 +47,7 @@ concept DeviceBackend = requires(int device) {
   { B::properties(device) } -> std::same_as<DeviceProperties>;
   { B::free_memory(device) } -> std::same_as<std::size_t>;
   { B::architecture(device) } -> std::same_as<std::string>;
+  { B::multiprocessors(device) } -> std::same_as<int>;  // far quicker than `properties`
   B::synchronize_device(device);
   { B::driver_version() } -> std::same_as<Version>;
   { B::runtime_version() } -> std::same_as<Version>;
@@ -56,6 +58,7 @@ concept StreamBackend = requires(int device, typename B::Stream stream, typename
   { B::create_stream(device, 0) } -> std::same_as<typename B::Stream>;
   { B::destroy(stream) } noexcept;  // does not wait
   { B::describe(stream) } -> std::same_as<StreamInfo>;
+  { B::same_on_all_threads(stream) } -> std::same_as<typename B::Stream>;
   { B::query(stream) } -> std::same_as<bool>;
   B::synchronize(stream);
   B::enqueue(stream, HostFunction{}, nullptr);
@@ -70,22 +73,23 @@ concept StreamBackend = requires(int device, typename B::Stream stream, typename
 };
 
 template <class B>
-concept MemoryBackend =
-    requires(int device, typename B::Stream stream, void* pointer, std::size_t bytes, Range range) {
-      // These three return null when memory has run out. `allocate_like` gives memory whose
-      // addresses have the same low 32 bits as the range's.
-      { B::allocate(device, bytes) } -> std::same_as<void*>;
-      { B::allocate_like(device, range) } -> std::same_as<std::shared_ptr<std::byte>>;
-      { B::allocate_pinned(bytes) } -> std::same_as<std::shared_ptr<std::byte>>;
-      { B::deallocate(device, pointer) } noexcept;
-      { B::page_bytes } -> std::convertible_to<std::size_t>;  // what `allocate_like` maps at a time
-      { B::locate(Address{}) } -> std::same_as<Location>;
-      { B::device_of(pointer) } -> std::same_as<int>;  // throws if no device can reach it
+concept MemoryBackend = requires(int device, typename B::Stream stream, void* pointer,
+                                 std::size_t bytes, std::span<const Range> ranges) {
+  // These three return null when memory has run out. `allocate_like` maps memory as a
+  // `MappingLayout` says, and gives the place of the first range.
+  { B::allocate(device, bytes) } -> std::same_as<void*>;
+  { B::allocate_like(device, ranges) } -> std::same_as<std::shared_ptr<std::byte>>;
+  { B::allocate_pinned(bytes) } -> std::same_as<std::shared_ptr<std::byte>>;
+  { B::deallocate(device, pointer) } noexcept;
+  { B::page_bytes } -> std::convertible_to<std::size_t>;  // what `allocate_like` maps at a time
+  { B::locate(Address{}) } -> std::same_as<Location>;
+  { B::with_neighbours(Range{}) } -> std::same_as<Range>;  // for memory that is mapped in pieces
+  { B::device_of(pointer) } -> std::same_as<int>;          // throws if no device can reach it
 
-      B::copy(pointer, pointer, bytes, stream);
-      B::upload(pointer, pointer, bytes, stream);  // the source may be freed on return
-      B::fill(pointer, std::uint32_t{}, FillOp{}, stream);
-    };
+  B::copy(pointer, pointer, bytes, stream);
+  B::upload(pointer, pointer, bytes, stream);  // the source may be freed on return
+  B::fill(pointer, std::uint32_t{}, FillOp{}, stream);
+};
 
 /// The part of stream capture that streams and tensors need. The rest is in `B::Graphs`, a
 /// `GraphBackend` that is only declared here, so that the device layer compiles quickly without it.
@@ -106,7 +110,8 @@ namespace capture_mistake {
 
 inline constexpr const char* waited =
     "the function synchronised, queried a stream or event, or read a value to the host while it "
-    "was being captured; nothing runs during a capture, so keep values on the device";
+    "was being captured; nothing runs during a capture, so keep values on the device, or set "
+    "CompileOptions::warm_up if it waits only on first meeting a shape";
 inline constexpr const char* unjoined =
     "the function forked work to another stream and never joined it; make the current stream "
     "wait for that one before returning";
@@ -114,8 +119,11 @@ inline constexpr const char* isolated =
     "a captured stream waited on work outside its capture; wait for that work before capturing";
 inline constexpr const char* broken =
     "the capture was broken by a call that captures forbid, such as synchronising, allocating "
-    "with cudaMalloc, or cudaDeviceSynchronize on any thread; remove the call, or retry if it "
-    "came from another thread";
+    "with cudaMalloc, or cudaDeviceSynchronize on any thread; remove the call, set "
+    "CompileOptions::warm_up if it comes only on first meeting a shape, or retry if it came from "
+    "another thread";
+inline constexpr const char* escaped =
+    "Some work escaped the capture, as a kernel on stream 0 does: launch on current_stream()";
 
 }  // namespace capture_mistake
 }  // namespace reprise::detail

@@ -13,28 +13,49 @@ namespace reprise::detail {
 /// The graph operations that executables need from a back end. Each requires the stream's device to
 /// be current.
 template <class G, class Stream>
-concept GraphBackend = requires(Stream stream, const Graph& graph,
-                                std::span<const KernelHandle> kernels, const Code& code,
-                                typename G::Instance instance, const Node& node) {
-  G::begin_capture(stream);
-  { G::end_capture(stream) } -> std::same_as<Capture>;  // ends the capture even if it throws
-  G::add_to_capture(stream, graph, kernels);
+concept GraphBackend =
+    requires(Stream stream, const Graph& graph, std::span<const KernelHandle> kernels,
+             const Code& code, typename G::Instance instance, const Node& node) {
+      G::begin_capture(stream);
+      // A tentative capture lets libraries allocate and load code. If it is broken, `salvage` gives
+      // the work that came before the break; call that before `end_capture`.
+      {
+        G::salvage(stream, G::begin_tentative_capture(stream))
+      } -> std::same_as<std::optional<Capture>>;
+      // While one lives, it may learn of a kernel that this thread launches outside any capture.
+      { typename G::EscapeWatch().kernel } -> std::convertible_to<std::string>;
+      { G::end_capture(stream) } -> std::same_as<Capture>;  // ends the capture even if it throws
+      G::add_to_capture(stream, graph, kernels);
 
-  requires std::constructible_from<typename G::Instance, const Graph&, decltype(kernels), Stream>;
-  // Between patches the node's `params` may change, but must stay at one address. If `patch`
-  // returns false, the caller must build a new instance.
-  { instance.patch(std::size_t{}, node) } -> std::same_as<bool>;
-  instance.launch(stream);
+      requires std::constructible_from<typename G::Instance, const Graph&, decltype(kernels)>;
+      instance.upload(stream);
+      // Between patches the node's `params` may change, but must stay at one address. If `patch`
+      // returns false, the caller must build a new instance.
+      { instance.patch(std::size_t{}, node) } -> std::same_as<bool>;
+      instance.launch(stream);
 
-  // Queues work that sets a 32-bit flag to 1 if two ranges differ. False if the device cannot.
-  { G::flag_difference(nullptr, nullptr, nullptr, std::size_t{}, stream) } -> std::same_as<bool>;
+      // Queues work that sets a 32-bit flag to 1 if two ranges differ. False if the device cannot.
+      {
+        G::flag_difference(nullptr, nullptr, nullptr, std::size_t{}, stream)
+      } -> std::same_as<bool>;
 
-  { G::kernel_name(KernelHandle{}) } -> std::same_as<std::string>;  // for messages
-  { G::has_textures() } -> std::same_as<bool>;  // their handles look like any integer
-  { G::save_code(kernels) } -> std::same_as<SavedCode>;
-  { G::load_code(code) } -> std::same_as<LoadedCode>;
-  { G::find_variable(ModuleHandle{}, std::string{}) } -> std::same_as<Range>;  // empty for none
-  { G::variable_at(kernels, Address{}) } -> std::same_as<Range>;               // likewise
-};
+      // Queues work that copies the 4-byte words of `before` that differ in `after` to a target.
+      {
+        G::undo_difference(nullptr, nullptr, nullptr, std::size_t{}, stream)
+      } -> std::same_as<bool>;
+
+      {
+        G::parameters_of(KernelHandle{})
+      } -> std::same_as<std::vector<Range>>;                    // empty if not known
+      { G::is_from_library(Address{}) } -> std::same_as<bool>;  // of an allocation's start
+      { G::variables_named_by(kernels) } -> std::same_as<NamedVariables>;
+      G::raise_limits(DeviceLimits{});
+      { G::kernel_name(KernelHandle{}) } -> std::same_as<std::string>;  // for messages
+      { G::has_textures() } -> std::same_as<bool>;  // their handles look like any integer
+      { G::save_code(kernels) } -> std::same_as<SavedCode>;
+      { G::load_code(code) } -> std::same_as<LoadedCode>;
+      { G::find_variable(ModuleHandle{}, std::string{}) } -> std::same_as<Range>;  // empty for none
+      { G::variable_at(kernels, Address{}) } -> std::same_as<Range>;               // likewise
+    };
 
 }  // namespace reprise::detail

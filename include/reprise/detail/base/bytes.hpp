@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <cstring>
 #include <span>
+#include <type_traits>
 #include <vector>
 
 namespace reprise::detail {
@@ -62,6 +63,15 @@ T read_at(std::span<const std::byte> bytes, std::size_t offset) noexcept {
 template <class T>
 void write_at(std::span<std::byte> bytes, std::size_t offset, const T& value) noexcept {
   std::memcpy(bytes.data() + offset, &value, sizeof value);
+}
+
+/// Zeroes the padding in a value that is about to be copied as bytes, and perhaps saved. Clang has
+/// no way to do that.
+template <class T>
+void clear_padding([[maybe_unused]] T& value) noexcept {
+#if __has_builtin(__builtin_clear_padding)
+  if constexpr (std::is_trivially_copyable_v<T>) __builtin_clear_padding(&value);
+#endif
 }
 
 template <class T>

@@ -20,26 +20,34 @@ inline Address among_new_mappings() {
   return address_of(probe);
 }
 
-/// Lays out a new mapping in which a range keeps the low 32 bits of its addresses.
+/// Lays out a new mapping in which some ranges keep their distances, and the low 32 bits of their
+/// addresses.
 struct MappingLayout {
   static constexpr std::uint64_t window = std::uint64_t{1} << 32;
 
-  MappingLayout(Range range, std::uint64_t page)
-      : first_page(range.base / page * page),
-        lead(range.base - first_page),
-        mapped_bytes(round_up(lead + range.bytes, page)) {}
+  /// `ranges` are sorted, and no two touch one page.
+  MappingLayout(std::span<const Range> ranges, std::uint64_t page)
+      : first_page(ranges.front().base / page * page), lead(ranges.front().base - first_page) {
+    for (const Range& range : ranges) {
+      const Address start = range.base / page * page;
+      pieces.push_back({start - first_page, round_up(range.end() - start, page)});
+      mapped_bytes += pieces.back().bytes;
+    }
+  }
 
   /// The address space to reserve. With 4 GiB extra, it includes the right low 32 bits wherever it
   /// starts.
-  [[nodiscard]] std::uint64_t reserved_bytes() const { return mapped_bytes + window; }
-  /// Where to map pages in a reservation that starts at `reserved`.
+  [[nodiscard]] std::uint64_t reserved_bytes() const { return pieces.back().end() + window; }
+
+  /// Where the first page goes in a reservation that starts at `reserved`.
   [[nodiscard]] Address place_in(Address reserved) const {
     return reserved + (first_page - reserved) % window;
   }
 
   Address first_page;
-  std::uint64_t lead;  ///< Bytes from the start of the first page to the range.
-  std::uint64_t mapped_bytes;
+  std::uint64_t lead;         ///< Bytes from the start of the first page to the first range.
+  std::vector<Range> pieces;  ///< The pages to map, counted from the first one.
+  std::uint64_t mapped_bytes = 0;
 };
 
 }  // namespace reprise::detail

@@ -52,6 +52,16 @@ class RangeSet {
 
   [[nodiscard]] bool contains(Address address) const { return overlaps({address, 1}); }
 
+  /// The parts of `range` that are in the set, in order.
+  [[nodiscard]] std::vector<Range> parts_in(Range range) const {
+    std::vector<Range> parts;
+    for (auto next = bases_.upper_bound(range.base);
+         range.bytes != 0 && next != bases_.end() && next->second < range.end(); ++next) {
+      parts.push_back(intersection(range, Range{next->second, next->first - next->second}));
+    }
+    return parts;
+  }
+
   /// The parts of `range` that are not in the set, in order.
   [[nodiscard]] std::vector<Range> gaps_in(Range range) const {
     std::vector<Range> gaps;

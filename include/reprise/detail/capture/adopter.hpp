@@ -54,15 +54,18 @@ class Adopter {
     trace_.graph = capture.graph;
     trace_.scratch = merged(capture.allocations);
     note_host_nodes(trace_.graph, bindings);
+    fixed_.note_kernels();
+    trace_.parameters = &fixed_.parameters();
     for (std::uint32_t i = 0; i < arguments_.size(); ++i) {
       const View<B>& view = arguments_[i];
       require_on_device(view, request_.device, text("'", parameter(i).name, "'"));
-      fixed_.checkpoint().add(view);
+      fixed_.custody().checkpoint().add(view);
       if (i < inputs_) {
         require_apart(i);
         trace_.add_region({Source::input, i, view.range()});
         sample_.push_back(contents_of(view, stream_));
-        other_.push_back(make_sample(request_.inputs[i], view.bytes(), {1, i}, Spread::wide));
+        other_.push_back(
+            make_sample(request_.inputs[i], view.bytes(), {1, i}, Spread::wide_floats));
       } else {
         trace_.add_region({Source::output, i - static_cast<std::uint32_t>(inputs_), view.range()});
         trace_.outputs.push_back(view.shape);
@@ -73,13 +76,20 @@ class Adopter {
   void run() {
     const CopyReasons reasons = on_failure([&] { return prove(); }, [&] { put_back(); });
     put_back();
-
+    // Each call brings its own inputs, so a file need not hold the last one's.
+    for (std::size_t i = 0; i < arguments_.size(); ++i) {
+      const bool carries = i >= inputs_ && outputs_carry_;
+      fixed_.disclosure().note_use({.range = arguments_[i].range(),
+                                    .origin = carries ? Origin::undeclared : Origin::withheld});
+    }
     const auto anchors = anchors_for(reasons, [&](std::size_t i) { return keep(arguments_[i]); });
     Packer packer;
     packer.add(lower(schedule(), anchors));
     std::move(packer).finish(function_);
     for (std::size_t i = 0; i < reasons.size(); ++i) parameter(i).copied_because = reasons[i];
-    function_.sample = Sample{0, std::move(sample_), request_.tolerance};
+    function_.sample =
+        Sample{0, std::move(sample_), request_.tolerance, numbers_by(inputs_, std::identity{})};
+    fixed_.finish();
   }
 
  private:
@@ -104,10 +114,12 @@ class Adopter {
                       [](Address /*address*/) { return false; });
   }
 
-  /// Makes buffers of the memory that an argument lies in, and returns its place.
+  /// Makes buffers of the memory that an argument lies in, and returns its place. A larger
+  /// temporary
+  /// may have had the same address.
   BufferOffset keep(const View<B>& argument) {
     for (const Range& gap : fixed_.outside_buffers(argument.range()))
-      fixed_.resolve(gap.base, [] { return "an argument that is copied"; });
+      fixed_.resolve(gap.base, {[] { return "an argument that is copied"; }});
     return fixed_.keep(argument);
   }
 
@@ -124,16 +136,20 @@ class Adopter {
     find_memory();
     Judge<B> judge([this] { return run_as_captured(); }, request_.tolerance, stream_);
     const auto works = [&](const CopyReasons& reasons) { return !mismatch(reasons, judge); };
-    return find_copies(
-        evident_reasons(), group_regions(trace_), works, [&](const CopyReasons& all) {
+    const CopyReasons found =
+        find_copies(evident_reasons(), group_regions(trace_), works, [&](const CopyReasons& all) {
           fixed_.keep_scratch_as_state();
           scratch_.clear();
-          if (const auto found = mismatch(all, judge)) {
+          if (const auto how = mismatch(all, judge)) {
             throw CaptureError(
-                text("a replay of the graph differs from its own run: ", *found,
+                text("a replay of the graph differs from its own run: ", *how,
                      "; list all that it carries from one run to the next as state"));
           }
         });
+    const auto is_copied = [](const std::string& reason) { return !reason.empty(); };
+    if (std::ranges::any_of(std::span(found).subspan(inputs_), is_copied))
+      outputs_carry_ = mismatch(found, judge, true).has_value();
+    return found;
   }
 
   /// Finds all that the graph can reach before it runs, so that what it writes can be put back.
@@ -145,14 +161,16 @@ class Adopter {
       in_arguments.add(range);
       const auto holds = [&](const View<B>& area) { return area.range().contains(range.base); };
       if (std::ranges::any_of(request_.scratch, holds))
-        fixed_.resolve(range.base, [] { return ""; });
+        fixed_.resolve(range.base, {[] { return "an argument"; }});
     }
     for (const LiveBuffer<B>& buffer : bindings_.buffers) {
       if (buffer.role == Role::scratch) {
         scratch_.push_back(buffer.view);
       } else if (buffer.name.empty()) {
-        for (const Range& rest : in_arguments.gaps_in(buffer.range()))
+        for (const Range& rest : in_arguments.gaps_in(buffer.range())) {
           undeclared_.push_back(part(buffer.view.storage, rest));
+          if (buffer.shared) shared_.push_back(undeclared_.back());
+        }
       }
     }
     with_arguments_ = bindings_;
@@ -184,15 +202,19 @@ class Adopter {
   template <class Check>
   Results<B> run(const Plan& plan, std::span<const View<B>> arguments,
                  const std::vector<Bytes>& values, std::byte filler, Check check) {
-    SampleSetup<B> setup = fixed_.setup(function_.signature);
-    setup.restored.clear();  // each run begins with `put_back`
+    SampleSetup<B> setup = fixed_.custody().setup(function_.signature);
+    setup.shared = shared_;
+    std::erase_if(setup.observed,
+                  [](const Labelled<B>& state) { return state.may_hold_addresses; });  // undeclared
+    const Replay<B> replay{plan, with_arguments_, {arguments.begin(), arguments.end()}, values,
+                           {},   filler};
     const auto work = [&] {
-      auto outputs = replay<B>(setup, plan, with_arguments_, arguments, values, {}, filler);
+      auto outputs = replay.run(function_.signature, stream_);
       check();
       return outputs;
     };
     Results<B> results;
-    run_sample<B>(setup, arguments.first(inputs_), values, work, collecting(results, backups_));
+    run_sample<B>(setup, replay, work, collecting(results, backups_));
     return results;
   }
 
@@ -202,22 +224,26 @@ class Adopter {
     const auto run_on = [&](const std::vector<Bytes>& values) {
       put_back();
       return run(plan, arguments_, values, poison, [&] {
-        fixed_.require_weights_unchanged();
+        fixed_.custody().require_weights_unchanged();
+        if (&values == &sample_) {
+          expected_undeclared_.clear();
+          for (const View<B>& view : undeclared_)
+            expected_undeclared_.push_back(backups_.take(view));
+        }
         for (std::size_t i = 0; i < inputs_; ++i) {
           if (contents_of(arguments_[i], stream_) != values[i]) written_[i] = true;
         }
       });
     };
     Results<B> results = run_on(sample_);
-    expected_undeclared_.clear();
-    for (const View<B>& view : undeclared_) expected_undeclared_.push_back(backups_.take(view));
     run_on(other_);
     return results;
   }
 
   /// What is wrong with a replay in which the patched arguments are elsewhere. Zeros go first,
   /// since a wrong guess may have a kernel take the filler for indices.
-  std::optional<std::string> mismatch(const CopyReasons& reasons, Judge<B>& judge) {
+  std::optional<std::string> mismatch(const CopyReasons& reasons, Judge<B>& judge,
+                                      bool spoil_outputs = false) {
     const std::size_t first_argument = with_arguments_.buffers.size() - arguments_.size();
     const Plan plan = lower(schedule_, anchors_for(reasons, [&](std::size_t i) {
                               return BufferOffset{static_cast<std::uint32_t>(first_argument + i)};
@@ -229,12 +255,21 @@ class Adopter {
     for (const std::byte filler : {std::byte{0}, poison}) {
       put_back();
       spoil_old_places(reasons, filler);
+      for (const View<B>& output :
+           arguments_.subspan(spoil_outputs ? inputs_ : arguments_.size())) {
+        if (std::ranges::none_of(request_.buffers, [&](const auto& each) {
+              return each.view.range().overlaps(output.range());
+            }))
+          filled(output, filler, stream_);
+      }
+      bool others_match = true;
       const GuardedTensors<B> fresh(arguments_, request_.scratch, filler, stream_);
-      const Results<B> results = run(plan, fresh.views(), sample_, filler, [] {});
+      const Results<B> results = run(plan, fresh.views(), sample_, filler, [&] {
+        others_match = !patches || std::ranges::equal(undeclared_, expected_undeclared_, same);
+      });
       if (!fresh.is_intact()) return "it writes outside its arguments";
       // It may be a temporary that never repeats itself, which is no fault; but copying is safe.
-      if (patches && !std::ranges::equal(undeclared_, expected_undeclared_, same))
-        return "other memory differs";
+      if (!others_match) return "other memory differs";
       if (auto found = judge.mismatch(results)) return found;
     }
     return std::nullopt;
@@ -253,8 +288,8 @@ class Adopter {
   }
 
   void put_back() {
-    fixed_.restore_all();
-    for (const View<B>& argument : arguments_) fixed_.checkpoint().restore(argument);
+    fixed_.custody().restore_all();
+    for (const View<B>& argument : arguments_) fixed_.custody().checkpoint().restore(argument);
   }
 
   const Request<B>& request_;
@@ -274,6 +309,8 @@ class Adopter {
   std::vector<View<B>> scratch_;
   std::vector<View<B>> undeclared_;  // state, but for the arguments in it
   std::vector<View<B>> expected_undeclared_;
+  std::vector<View<B>> shared_;  // those of `undeclared_` that other code may be using
+  bool outputs_carry_ = false;   // the graph reads what it left in an output that is copied
 };
 
 }  // namespace reprise::detail

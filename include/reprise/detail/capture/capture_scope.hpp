@@ -1,10 +1,13 @@
 #pragma once
 
 #include <reprise/detail/capture/constants.hpp>
+#include <reprise/detail/capture/event_rules.hpp>
+#include <reprise/detail/capture/marked_memory.hpp>
 #include <reprise/detail/device/context.hpp>
 #include <reprise/detail/device/scope.hpp>
 #include <reprise/detail/device/view.hpp>
 #include <reprise/detail/passes/trace.hpp>
+#include <reprise/detail/proof/contents.hpp>
 #include <reprise/detail/runtime/bindings.hpp>
 
 #include <algorithm>
@@ -40,9 +43,17 @@ class CaptureScope final : Scope<B> {
     const Storage<B>* handle = nullptr;  ///< What the function's tensors hold, while any does.
   };
 
-  /// `origin` is being captured. Memory comes from the cache of `home`, which is not.
-  CaptureScope(Stream& origin, Stream& home, Constants<B>& constants, Draw draw)
-      : Scope<B>(true), origin_(origin), home_(home), constants_(constants), first_(draw) {}
+  /// `origin` is being captured. Memory comes from `marked` if that is given, and else from the
+  /// cache
+  /// of `home`, which is not being captured.
+  CaptureScope(Stream& origin, Stream& home, Constants<B>& constants, MarkedMemory<B>* marked,
+               Draw draw)
+      : Scope<B>(true),
+        origin_(origin),
+        home_(home),
+        constants_(constants),
+        marked_(marked),
+        first_(draw) {}
 
   /// Makes a returned tensor output number `index`. One that is not a whole temporary of its own
   /// is copied to one.
@@ -69,14 +80,15 @@ class CaptureScope final : Scope<B> {
     return unsavable_because_;
   }
 
-  /// Once the function's tensors have all been dropped.
-  [[nodiscard]] std::vector<Temporary> take_temporaries() {
+  [[nodiscard]] const EventRules<B>& events() const noexcept { return events_; }
+
+  /// Whether any tensor that the function made is still alive.
+  [[nodiscard]] bool has_live_temporaries() {
     note_deaths();
-    if (alive_.empty()) return std::move(temporaries_);
-    throw CaptureError(
-        "the function keeps a tensor that it made, which no call could update; return it, or "
-        "make it outside, declare it as state and write to it in place");
+    return !alive_.empty();
   }
+
+  [[nodiscard]] const std::vector<Temporary>& temporaries() const noexcept { return temporaries_; }
 
  private:
   /// Past this many bytes, dead temporaries are reused, at the price of a less tight arena.
@@ -105,7 +117,7 @@ class CaptureScope final : Scope<B> {
   };
 
   struct Outside {
-    std::size_t number;  ///< In `outside_`.
+    std::optional<std::size_t> last_use{};  ///< Its place in `outside_`.
     Users<B> users{};
   };
 
@@ -138,7 +150,10 @@ class CaptureScope final : Scope<B> {
       temporaries_[number].region.lifetime.died = Lifetime::forever;
       return number;
     }
-    auto memory = Context<B>::of(home_.device()).allocator().allocate(bytes + region_gap, home_);
+    auto memory =
+        marked_ != nullptr
+            ? marked_->take(bytes + region_gap)
+            : Context<B>::of(home_.device()).allocator().allocate(bytes + region_gap, home_);
     const Region region{
         Source::arena, 0, {memory->range().base, bytes}, {clock_, Lifetime::forever, stream.id()}};
     temporaries_.push_back({std::move(memory), region});
@@ -162,26 +177,37 @@ class CaptureScope final : Scope<B> {
     note_deaths();  // another thread may just have dropped a handle that lay at this address
     temporary.handle = handle.get();
     alive_[handle.get()] = number;
-    use(*handle, DType::uint8, stream, Access::write);
+    use(*handle, {.access = Access::write}, stream);
     return handle;
   }
 
-  void use(Storage<B>& storage, DType dtype, Stream& stream, Access access) override {
+  void use(Storage<B>& storage, const Touch& touch, Stream& stream) override {
     // Work on a stream that has not joined the capture would run at once, outside the graph.
     if (&stream != &origin_ && !B::is_capturing(stream.handle())) origin_.precede(stream);
-    if (Temporary* temporary = find(storage)) return temporary->users.add(stream, access);
+    if (Temporary* temporary = find(storage)) return temporary->users.add(stream, touch.access);
 
-    const auto [known, is_new] = by_storage_.try_emplace(&storage, Outside{outside_.size()});
-    if (is_new) outside_.push_back({StorageRef<B>::share(storage), access, dtype});
-    Access& strongest = outside_[known->second.number].access;
-    strongest = std::max(strongest, access);
-    known->second.users.add(stream, access);
+    Outside& outside = by_storage_[&storage];
+    const auto same = [&](const Touch& known) {
+      return known.range == touch.range && known.access == touch.access &&
+             known.origin == touch.origin;
+    };
+    if (!outside.last_use || !same(outside_[*outside.last_use].touch)) {
+      outside.last_use = outside_.size();
+      outside_.push_back({StorageRef<B>::share(storage), touch});
+    }
+    outside.users.add(stream, touch.access);
   }
+
+  void note_record(const std::shared_ptr<EventState<B>>& event) override {
+    events_.note_record(event);
+  }
+  void note_wait(const std::shared_ptr<EventState<B>>& event) override { events_.note_wait(event); }
+  [[nodiscard]] bool captures(const Stream& stream) const override { return &stream == &origin_; }
 
   void upload(void* target, std::span<const std::byte> source, DType dtype,
               Stream& stream) override {
     const StorageRef<B>& constant = constants_.of(source);
-    use(*constant, dtype, stream, Access::read_constant);
+    use(*constant, {constant->range(), dtype, Access::read_constant}, stream);
     copy_bytes(target, constant->data(), source.size(), stream);
   }
 
@@ -194,6 +220,8 @@ class CaptureScope final : Scope<B> {
   Stream& origin_;
   Stream& home_;
   Constants<B>& constants_;
+  MarkedMemory<B>* marked_;
+  EventRules<B> events_;
   Draw first_;
   std::uint64_t draws_ = 0;
   std::uint64_t clock_ = 0;

@@ -3,9 +3,11 @@
 #include <reprise/detail/base/on_failure.hpp>
 #include <reprise/detail/capture/anchor_search.hpp>
 #include <reprise/detail/capture/declarations.hpp>
+#include <reprise/detail/capture/first_run.hpp>
 #include <reprise/detail/capture/fixed_memory.hpp>
 #include <reprise/detail/capture/output_tracker.hpp>
 #include <reprise/detail/capture/request.hpp>
+#include <reprise/detail/capture/shapes_to_prove.hpp>
 #include <reprise/detail/capture/tracer.hpp>
 #include <reprise/detail/capture/trial.hpp>
 #include <reprise/detail/passes/lay_out.hpp>
@@ -27,7 +29,7 @@
 
 namespace reprise::detail {
 
-/// Captures a function at every shape, and proves each variant at its two ends.
+/// Captures a function at every shape, and proves the result at some of them.
 template <Backend B>
 class Compiler {
  public:
@@ -41,13 +43,14 @@ class Compiler {
         backups_(backups),
         fixed_(request, bindings, backups),
         tracer_(request, signature_, bindings, fixed_, backups.stream()),
+        ground_{request, signature_, bindings, fixed_, backups, tracer_.stream()},
         outputs_(request.output_names) {}
 
   void run() {
     on_failure([&] { compile(); },
                [&] {
                  StreamRegistry<B>::synchronize_device(request_.device);
-                 fixed_.restore_all();
+                 fixed_.custody().restore_all();
                });
   }
 
@@ -70,44 +73,108 @@ class Compiler {
   static constexpr const char* hidden_pointer =
       "a kernel gets its address in a form other than 8 aligned bytes of a parameter";
 
+  static constexpr const char* host_state =
+      "no state on the host may change from run to run, as that of cuRAND's generators does; keep "
+      "it on the device, or draw with uniform or normal";
+
   void compile() {
     const std::uint64_t count = shape_count(signature_);
     Packer packer;
-    for (std::uint64_t shape = 0; shape < count; ++shape) {
-      const Sizes sizes = sizes_at(signature_, shape);
-      packer.add(shape == 0 ? prove(sizes, nullptr) : plan(sizes));
-      const bool due = (shape + 1) % (count / 1000 + 1) == 0 && shape + 1 < count;
-      if (due && request_.progress) request_.progress(shape + 1, count);
-    }
+    at_shape(0, [&](const Sizes& sizes) {
+      run_first(tracer_, sizes, ground_);
+      packer.add(prove(sizes, trace(sizes), nullptr));
+    });
+    report(1, count);
+    for (std::uint64_t next = 1; next < count;) next = plan_batch(next, count, packer);
 
-    std::set<std::uint64_t> ends;
-    for (const auto& [first, last] : std::move(packer).finish(function_))
-      ends.insert({first, last});
-    ends.erase(0);
-    for (const std::uint64_t shape : ends) {
+    for (const std::uint64_t shape :
+         shapes_to_prove(signature_, std::move(packer).finish(function_))) {
+      if (shape == 0) continue;
       const Plan packed = unpack(function_, shape);
-      prove(sizes_at(signature_, shape), &packed);
+      at_shape(shape, [&](const Sizes& sizes) { prove(sizes, warm_trace(sizes), &packed); });
     }
+    // CUDA refuses to wait for an event that was last recorded in a capture. So after this one, an
+    // event that the function records through CUDA's own calls cannot pass for one that calls
+    // record.
+    std::vector<KernelHandle> unused;
+    tracer_.capture(sizes_at(signature_, last_shape_), 0, unused);
 
     function_.sample = sample_call(signature_, request_.inputs, request_.tolerance);
-    fixed_.refuse_saving_hidden_pointers();
+    fixed_.finish();
     if (request_.progress) request_.progress(count, count);
   }
 
-  Trial<B> trial(const Sizes& sizes, std::uint64_t seed, Spread spread = Spread::narrow) {
-    return {request_, signature_, fixed_, backups_, sizes, seed, spread};
+  void report(std::uint64_t done, std::uint64_t count) const {
+    if (request_.progress && done % (count / 1000 + 1) == 0 && done < count)
+      request_.progress(done, count);
   }
 
-  /// Lets libraries load kernels and make plans, which they cannot do in a capture.
-  void warm_up(const Sizes& sizes) {
-    undo_escaped_work();
-    trial(sizes, 1).warm_up();
+  /// Calls `work(sizes)`, and adds the sizes to what it throws.
+  template <class Work>
+  void at_shape(std::uint64_t shape, Work work) {
+    last_shape_ = shape;
+    const Sizes sizes = sizes_at(signature_, shape);
+    try {
+      work(sizes);
+    } catch (const CaptureError& error) {
+      if (sizes.empty()) throw;
+      std::throw_with_nested(CaptureError(at(sizes) + error.what()));
+    } catch (const ArgumentError& error) {
+      if (sizes.empty()) throw;
+      throw ArgumentError(
+          text(at(sizes), error.what(),
+               sizes.size() < 2 ? "" : ". If two axes are always equal, give both one named Dim"));
+    }
   }
 
-  /// Work that escaped a capture runs for real, on memory that the next run will use.
-  void undo_escaped_work() {
+  /// Plans some shapes on marked memory, starting with `first`, and returns the number of the next.
+  std::uint64_t plan_batch(std::uint64_t first, std::uint64_t count, Packer& packer) {
+    constexpr std::uint64_t longest = 4096;
+    tracer_.start_marking();
+    std::uint64_t end = first;
+    do {
+      at_shape(end, [&](const Sizes& sizes) { packer.add(plan(sizes)); });
+      report(++end, count);
+    } while (!tracer_.next_shape() && end < std::min(count, first + longest));
+
+    try {
+      require_no_escape();
+    } catch (const CaptureError&) {
+      fixed_.custody().restore_all();
+      for (std::uint64_t shape = first; shape < end; ++shape) {  // to name the size
+        at_shape(shape, [&](const Sizes& sizes) {
+          tracer_.start_marking();
+          const LiveTrace<B> again = warm_trace(sizes);
+          require_no_escape();
+        });
+      }
+      throw;
+    }
+    return end;
+  }
+
+  /// Throws `CaptureError` if anything has changed during captures.
+  void require_no_escape() {
     StreamRegistry<B>::synchronize_device(request_.device);
-    fixed_.restore_state();
+    if (!tracer_.stop_marking())
+      throw CaptureError(text("memory was written while the function was being captured. ",
+                              capture_mistake::escaped));
+    fixed_.custody().check_captures();
+  }
+
+  /// Captures a shape, after an eager run if the function needs one.
+  LiveTrace<B> warm_trace(const Sizes& sizes) {
+    if (!request_.warm_up) {
+      try {
+        return trace(sizes);
+      } catch (const CaptureError&) {
+        fixed_.custody().require_present();  // anything else is tried again, warm
+      }
+    }
+    StreamRegistry<B>::synchronize_device(request_.device);
+    fixed_.custody().check_captures();
+    Trial<B>(ground_, sizes, 1).warm_up();
+    return trace(sizes);
   }
 
   LiveTrace<B> trace(const Sizes& sizes) {
@@ -119,8 +186,10 @@ class Compiler {
   Pair pair_with(LiveTrace<B> first, const Sizes& sizes) {
     Pair pair{std::move(first), tracer_.trace(sizes, 1)};
     if (!same_work(pair.first, pair.second)) {
-      throw CaptureError(text("the function did different work in two runs", at(sizes),
-                              "; it must launch the same kernels each time"));
+      throw CaptureError(
+          text("the function did different work in two runs; it must launch the same kernels each "
+               "time, so ",
+               host_state));
     }
     pair.links = tracer_.links_between(pair.first, pair.second);
     const auto same = [&](const KnownLinks& known) {
@@ -132,75 +201,98 @@ class Compiler {
   }
 
   Schedule schedule_of(const Pair& pair) {
-    return tracer_.schedule(pair.first, pair.links, &pair.second);
+    Schedule schedule = tracer_.schedule(pair.first, pair.links, &pair.second);
+    fixed_.set_late(false);
+    return schedule;
   }
 
   /// One capture is enough for a shape whose pointers lie as in one that was captured twice.
   Plan plan(const Sizes& sizes) {
-    std::optional<LiveTrace<B>> first;
-    if (!request_.warm_up) {
-      try {
-        first = trace(sizes);
-      } catch (const CaptureError&) {
-        // It is tried again, warm.
-      }
-    }
-    if (!first) {
-      warm_up(sizes);
-      first = trace(sizes);
-    }
+    LiveTrace<B> first = warm_trace(sizes);
     for (auto known = known_links_.rbegin(); known != known_links_.rend(); ++known) {
-      if (same_structure(known->graph, first->graph) && links_hold(*first, known->links))
-        return lower(tracer_.schedule(*first, known->links));
+      if (!same_structure(known->graph, first.graph) || !links_hold(first, known->links)) continue;
+      Plan plan = lower(tracer_.schedule(first, known->links));
+      fixed_.set_late(false);
+      return plan;
     }
-    return lower(schedule_of(pair_with(std::move(*first), sizes)));
+    return lower(schedule_of(pair_with(std::move(first), sizes)));
   }
 
-  /// Plans a shape from two captures, and requires that plan, and `packed` if given, to repeat the
-  /// eager result at a third set of addresses.
-  Plan prove(const Sizes& sizes, const Plan* packed) {
-    warm_up(sizes);
-    const Pair pair = pair_with(trace(sizes), sizes);
+  /// Their samples differ from the warm-up's, so that what it left behind cannot pass for the
+  /// graph's work.
+  std::vector<Trial<B>> trials_at(const Sizes& sizes) const {
+    std::vector<Trial<B>> trials{Trial<B>(ground_, sizes, 2)};
+    const auto is_generated = [](const InputRequest& input) { return input.sample.empty(); };
+    // An index of 1 would be out of range along an axis that is shorter than 2.
+    const bool has_room = std::ranges::all_of(sizes, [](std::int64_t size) { return size >= 2; });
+    if (std::ranges::any_of(request_.inputs, is_generated))
+      trials.emplace_back(ground_, sizes, 3, has_room ? Spread::wide : Spread::wide_floats);
+    return trials;
+  }
+
+  /// State that was found late has kept what the first run did to it. That is harmless only if it
+  /// carries nothing from one run to the next, as a workspace does not.
+  void require_late_state_harmless(std::vector<Trial<B>>& trials, const Plan& plan) {
+    const std::vector<Labelled<B>> late = fixed_.custody().late_state();
+    if (late.empty()) return;
+    const Results<B> before = trials.front().run_eagerly(plan, late);
+    if (trials.size() > 1) trials.back().run_eagerly(plan);
+    const Results<B> after = trials.front().run_eagerly(plan, late);
+    for (std::size_t i = 1; i <= late.size(); ++i) {
+      if (difference<B>({before[before.size() - i]}, {after[after.size() - i]}, backups_.stream(),
+                        request_.tolerance))
+        fixed_.custody().refuse_late(late[late.size() - i]);
+    }
+  }
+
+  /// Plans a shape from `first` and a second capture. It requires that plan, and `packed` if given,
+  /// to repeat the eager result at a third set of addresses.
+  Plan prove(const Sizes& sizes, LiveTrace<B> first, const Plan* packed) {
+    // Its memory is backed up before the second capture, to show what that changes.
+    tracer_.find_memory(first);
+    const Pair pair = pair_with(std::move(first), sizes);
     signature_.outputs = outputs_.outputs();  // whole at the last proof, which follows every shape
     const Schedule schedule = schedule_of(pair);
     bindings_.hold(pair.first.graph_owner);  // a library may have tied its resources to it
-    undo_escaped_work();
+    require_no_escape();
 
-    // Samples other than the warm-up's, so that what it left behind cannot pass for the graph's
-    // work.
-    std::vector<Trial<B>> trials{trial(sizes, 2)};
-    if (std::ranges::any_of(request_.inputs, has_seeded_floats))
-      trials.push_back(trial(sizes, 3, Spread::wide));
+    Plan plan = lower(schedule);
+    std::vector<Trial<B>> trials = trials_at(sizes);
+    require_late_state_harmless(trials, plan);
+    std::string cause;
+    if (const auto node = first_unsteady_node(pair.first, pair.second, pair.links)) {
+      cause = text(describe_node(pair.first.graph, *node, bindings_),
+                   " gets other numbers at each run, but ", host_state);
+    }
     std::vector<Judge<B>> judges;
     judges.reserve(trials.size());
-    for (Trial<B>& each : trials)
-      judges.emplace_back([&] { return each.run_eagerly(); }, request_.tolerance,
-                          backups_.stream());
-    fixed_.require_weights_unchanged();
-
     std::vector<View<B>> stale = pair.first.memory;
     stale.insert(stale.end(), pair.second.memory.begin(), pair.second.memory.end());
+    for (Trial<B>& each : trials) {
+      judges.emplace_back([&] { return each.run_eagerly(plan); }, request_.tolerance,
+                          backups_.stream(), cause);
+      stale.insert(stale.end(), each.eager_inputs().begin(), each.eager_inputs().end());
+    }
+    fixed_.custody().check_run();
+
     const auto mismatch_of = [&](const Plan& candidate, const Bindings<B>& bindings) {
       std::optional<std::string> found;
       for (std::size_t i = 0; i < trials.size() && !found; ++i)
         found = judges[i].mismatch(trials[i].run(candidate, bindings, stale));
       return found;
     };
-
-    Plan plan = lower(schedule);
     std::optional<std::string> mismatch = mismatch_of(plan, bindings_);
     if (!mismatch && packed != nullptr) mismatch = mismatch_of(*packed, bindings_);
-    if (!mismatch) return plan;
     const bool one_shape = shape_count(signature_) == 1;
-    if (one_shape) {
-      if (auto fallback = anchor(pair, schedule, mismatch_of)) return std::move(*fallback);
-    }
+    std::optional<Plan> anchored =
+        mismatch && one_shape ? anchor(pair, schedule, mismatch_of) : std::nullopt;
+    fixed_.custody().settle();
+    if (!mismatch || anchored) return std::move(anchored).value_or(std::move(plan));
     throw CaptureError(text(
-        "a replay of the captured graph differs from the function", at(sizes), ": ", *mismatch,
-        ". Some work escaped the capture, as a kernel on stream 0 does: launch on "
-        "current_stream(). Or an output is not wholly written",
-        one_shape ? ""
-                  : ", or a pointer is in a table made on the host, or is not 8 aligned bytes"));
+        "a replay of the captured graph differs from the function: ", *mismatch, ". ",
+        capture_mistake::escaped, ". Or an output is not wholly written",
+        one_shape ? "" : ", or a pointer is in a table made on the host, or is not 8 aligned bytes",
+        cause.empty() ? "" : ". Or " + cause));
   }
 
   /// The last resort, for a pointer that is in a table, packed or encoded: leaves as few regions as
@@ -254,12 +346,13 @@ class Compiler {
       bindings_.refuse_saving(text("for ", what, ", ", hidden_pointer));
   }
 
-  /// " at n = 4", or nothing if there are no dimensions.
+  /// "at n = 4: "
   [[nodiscard]] std::string at(const Sizes& sizes) const {
-    if (sizes.empty()) return "";
     std::size_t i = 0;
-    return " at " + join(signature_.dims,
-                         [&](const Dim& dim) { return text(dim.name(), " = ", sizes[i++]); });
+    return text(
+        "at ",
+        join(signature_.dims, [&](const Dim& dim) { return text(dim.name(), " = ", sizes[i++]); }),
+        ": ");
   }
 
   const Request<B>& request_;
@@ -269,8 +362,10 @@ class Compiler {
   Backups<B>& backups_;
   FixedMemory<B> fixed_;
   Tracer<B> tracer_;
+  TrialGround<B> ground_;
   OutputTracker outputs_;
   std::vector<KnownLinks> known_links_;
+  std::uint64_t last_shape_ = 0;  // that the function ran at
 };
 
 }  // namespace reprise::detail

@@ -10,32 +10,42 @@
 
 namespace reprise::detail {
 
-/// Lets a function run for real, but on random numbers of its own, and with a copy kept of each
-/// outside tensor that it writes to.
+/// Lets a function run for real, between two waits for the whole device. It draws random numbers of
+/// its own, and a copy is kept of each outside tensor that it writes to.
 template <Backend B>
 class EagerScope final : Scope<B> {
  public:
   EagerScope(FixedMemory<B>& fixed, std::span<const View<B>> inputs, Draw draw)
       : Scope<B>(false), fixed_(fixed), next_(draw) {
-    for (const View<B>& input : inputs) own(*input.storage);
+    for (const View<B>& input : inputs) own_.add(input.storage->range());
   }
 
  private:
-  /// By its memory, since a borrow may be made where a dropped `Storage` lay.
-  void own(const Storage<B>& storage) {
-    if (storage.range().bytes != 0) own_.insert(storage.range().base);
-  }
+  struct Outside {
+    StorageRef<B> storage;
+    Users<B> users{};
+  };
 
+  /// New memory holds zeros here and NaNs in a replay, so what no kernel writes differs for
+  /// certain.
   StorageRef<B> allocate(std::size_t bytes, StreamState<B>& stream) override {
     StorageRef<B> storage = Context<B>::of(stream.device()).allocator().allocate(bytes, stream);
-    own(*storage);
+    if (bytes == 0) return storage;
+    own_.add(storage->range());
+    const typename B::OnDevice on(stream.device());
+    B::fill(storage->data(), 0, FillOp{1, bytes}, stream.handle());
+    B::synchronize(stream.handle());  // a library may write to it on a stream of its own
     return storage;
   }
 
-  void use(Storage<B>& storage, DType /*dtype*/, StreamState<B>& stream, Access access) override {
-    if (!only_reads(access) && !own_.contains(storage.range().base))
-      fixed_.before_write(storage, access);
-    storage.order(stream, access);
+  /// Outside storage must not remember the stream, which will be captured while others use the
+  /// storage.
+  void use(Storage<B>& storage, const Touch& touch, StreamState<B>& stream) override {
+    if (own_.contains(storage.range().base)) return storage.order(stream, touch.access);
+    Outside& outside =
+        outside_.try_emplace(&storage, Outside{StorageRef<B>::share(storage)}).first->second;
+    if (!only_reads(touch.access)) fixed_.before_write({outside.storage, touch});
+    outside.users.add(stream, touch.access);
   }
 
   void upload(void* target, std::span<const std::byte> source, DType /*dtype*/,
@@ -49,7 +59,8 @@ class EagerScope final : Scope<B> {
 
   FixedMemory<B>& fixed_;
   Draw next_;
-  std::unordered_set<Address> own_;
+  RangeSet own_;
+  std::unordered_map<const Storage<B>*, Outside> outside_;
 };
 
 }  // namespace reprise::detail

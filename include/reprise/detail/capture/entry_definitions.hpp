@@ -23,7 +23,9 @@ std::shared_ptr<Engine<B>> make_engine(const Request<B>& request, const Signatur
     make(made.first, made.second, backups);
     return made;
   });
-  return std::make_shared<Engine<B>>(std::move(function), std::move(bindings), request.metadata);
+  auto engine = EngineList<B>::make(std::move(function), std::move(bindings), request.metadata);
+  engine->prepare(opt_shape(signature), engine->current_stream());
+  return engine;
 }
 
 template <Backend B>

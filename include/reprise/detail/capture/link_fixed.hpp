@@ -33,6 +33,20 @@ bool note_host_nodes(const Graph& graph, Bindings<B>& bindings) {
   return node.has_value();
 }
 
+/// For a word that leads to no buffer. CUDA captures a copy to or from pageable memory with no
+/// complaint, and keeps the pointer.
+template <Backend B, class Describe>
+void refuse_pageable(Address address, Effect effect, Describe node) {
+  if (effect == Effect::unknown || B::locate(address).kind != MemoryKind::unknown) return;
+  throw CaptureError(
+      node() + (effect == Effect::write
+                    ? " reads a value to the host, into memory that is not pinned; return it, "
+                      "or copy it to a PinnedBuffer"
+                    : " copies from host memory that is not pinned, and may be gone at the "
+                      "next call; use Tensor::from_host or a PinnedBuffer, or set "
+                      "CompileOptions::warm_up if only the first run does that"));
+}
+
 /// Links a trace, and adds to `fixed` the memory that its words lead to. `is_transient(address)`
 /// tells memory that lasts only as long as the trace. A word that points there and is not linked is
 /// stale padding.
@@ -42,16 +56,10 @@ Schedule link_fixed(const Trace& trace, std::span<const Link> links, FixedMemory
   const auto find_buffer = [&](Word word, Address value, Effect effect) {
     if (is_transient(value)) return fixed.find(value);
     const auto node = [&] { return describe_node(trace.graph, word.node, bindings); };
-    const std::optional<BufferOffset> place = fixed.resolve(value, node);
-    // CUDA captures a copy to or from pageable memory with no complaint, and keeps the pointer.
-    if (!place && effect != Effect::unknown && B::locate(value).kind == MemoryKind::unknown) {
-      throw CaptureError(
-          node() + (effect == Effect::write
-                        ? " reads a value to the host, into memory that is not pinned; return it, "
-                          "or copy it to a PinnedBuffer"
-                        : " copies from host memory that is not pinned, and may be gone at the "
-                          "next call; use Tensor::from_host, or a PinnedBuffer"));
-    }
+    const std::uint64_t reach = traits_of(trace.graph.nodes[word.node]).reach;
+    const std::optional<BufferOffset> place =
+        fixed.resolve(value, {std::cref(node), effect, word.node, reach});
+    if (!place) refuse_pageable<B>(value, effect, node);
     return place;
   };
   Schedule schedule = link(trace, links, find_buffer);

@@ -1,13 +1,16 @@
 #pragma once
 
+#include <reprise/detail/base/on_failure.hpp>
 #include <reprise/detail/capture/capture_scope.hpp>
 #include <reprise/detail/capture/declarations.hpp>
 #include <reprise/detail/capture/fixed_memory.hpp>
 #include <reprise/detail/capture/link_fixed.hpp>
+#include <reprise/detail/capture/record.hpp>
 #include <reprise/detail/capture/request.hpp>
 #include <reprise/detail/passes/link.hpp>
 #include <reprise/detail/passes/trace.hpp>
 #include <reprise/detail/program/shapes.hpp>
+#include <reprise/detail/proof/sample_values.hpp>
 
 #include <algorithm>
 #include <array>
@@ -27,6 +30,9 @@ struct LiveTrace : Trace {
   std::vector<View<B>> memory;  ///< For each region but the generator's two, which come last.
   std::vector<DType> output_types;
   std::shared_ptr<void> graph_owner;
+  std::vector<StorageUse<B>> outside;  ///< The uses of tensors that the function did not make.
+  bool keeps_tensors = false;          ///< Some that it did make have outlived it.
+  bool partial = false;                ///< See `record`.
 };
 
 /// Captures the function, and turns its traces into schedules.
@@ -44,6 +50,8 @@ class Tracer {
         home_(home),
         origin_(StreamRegistry<B>::create(request.device, 0)),
         constants_(home) {
+    // No later stream may get its handle, and with it what the function keeps for this one.
+    bindings.hold(origin_->shared_from_this());
     const auto largest = largest_sizes(signature);
     auto& allocator = Context<B>::of(request.device).allocator();
     for (auto& inputs : inputs_) {
@@ -55,44 +63,94 @@ class Tracer {
     }
   }
 
+  /// The stream that the function runs on, eagerly too, since it may keep something for each
+  /// stream.
+  [[nodiscard]] const typename StreamState<B>::Ptr& stream() const noexcept { return origin_; }
+
   /// Captures on one of two sets of addresses. While the result of one lives, the other's
-  /// temporaries are elsewhere too.
-  LiveTrace<B> trace(Sizes sizes, std::size_t set) {
+  /// temporaries are elsewhere too. Nothing is learnt from it: its kernels are numbered in
+  /// `kernels`, and its scratch is what the graph allocates.
+  LiveTrace<B> capture(Sizes sizes, std::size_t set, std::vector<KernelHandle>& kernels,
+                       bool tentative = false) {
     // No address, size or float looks like these.
     const Draw draw{0x5EED'C0DE'0000'0000 + (set << 24), 0x7EED'C0DE'0000'0000 + (set << 40)};
     LiveTrace<B> trace;
-    std::vector<StorageUse<B>> outside;
-    Capture capture = record([&] {
-      CaptureScope<B> scope(*origin_, home_, constants_, draw);
-      std::vector<View<B>> results = request_.function(arguments(sizes, set, trace));
-      for (View<B>& result : results) {
-        trace.outputs.push_back(result.shape);
-        trace.output_types.push_back(result.dtype);
-        scope.make_output(result, static_cast<std::uint32_t>(trace.outputs.size() - 1));
-      }
-      results.clear();
-      for (const auto& temporary : scope.take_temporaries())
-        add_region(trace, temporary.region, temporary.memory);
-      outside = scope.take_outside();
+    auto [capture, partial] = record<B>(origin_, tentative, [&] {
+      CaptureScope<B> scope(*origin_, home_, constants_, marked_ ? &*marked_ : nullptr, draw);
+      const auto take_notes = [&] {
+        trace.keeps_tensors = scope.has_live_temporaries();
+        for (const auto& temporary : scope.temporaries())
+          add_region(trace, temporary.region, temporary.memory);
+        trace.outside = scope.take_outside();
+        trace.draws = scope.draws();
+      };
+      on_failure([&] { call_function(sizes, set, scope, trace); }, take_notes);
+      take_notes();
       for (const std::string& why : scope.unsavable_because()) bindings_.refuse_saving(why);
-      trace.draws = scope.draws();
+      if (!tentative) scope.events().require_joined();
     });
+    if (trace.keeps_tensors && !tentative) {
+      throw CaptureError(
+          "the function keeps a tensor that it made, which no call could update; return it, or "
+          "make it outside, declare it as state and write to it in place");
+    }
     trace.add_region({Source::seed, 0, {draw.seed, 0}});
     trace.add_region({Source::draw, 0, {draw.offset, trace.draws}});
-
+    trace.partial = partial;
     trace.graph_owner = std::move(capture.owner);
     trace.graph = std::move(capture.graph);
+    trace.scratch = merged(std::move(capture.allocations));
     for (Node& node : trace.graph.nodes) {
       KernelOp* op = kernel_op(node);
-      if (op != nullptr) op->kernel = intern(bindings_.kernels, capture.kernels[op->kernel]);
+      if (op != nullptr) op->kernel = intern(kernels, capture.kernels[op->kernel]);
     }
-    trace.scratch = fixed_.movable_scratch(capture.allocations);
-    std::erase_if(outside, [&](const StorageUse<B>& use) { return moves(trace, use); });
-    fixed_.note_uses(outside);
+    return trace;
+  }
+
+  /// As `capture`, and takes in the kernels and the tensors that the function uses.
+  LiveTrace<B> trace(Sizes sizes, std::size_t set) {
+    LiveTrace<B> trace = capture(sizes, set, bindings_.kernels);
+    fixed_.custody().require_present();
+    const std::vector<Range> allocated = trace.scratch;
+    trace.parameters = &fixed_.parameters();
+    trace.scratch = fixed_.movable_scratch(allocated);
+    std::erase_if(trace.outside, [&](const StorageUse<B>& use) { return moves(trace, use); });
+    fixed_.note_uses(std::exchange(trace.outside, {}));
+    fixed_.note_kernels();
     fixed_.follow_pointers([&](Address at) { return is_transient(trace, at); });
     // Scratch that a stored pointer leads to has become a buffer.
-    trace.scratch = fixed_.movable_scratch(std::move(capture.allocations));
+    trace.scratch = fixed_.movable_scratch(allocated);
     return trace;
+  }
+
+  /// The memory of the inputs in one set.
+  [[nodiscard]] std::vector<View<B>> inputs_at(Sizes sizes, std::size_t set = 0) const {
+    std::vector<View<B>> views;
+    for (const Parameter& input : signature_.inputs)
+      views.push_back(
+          View<B>::over(inputs_[set][views.size()], input_shape(input, sizes), input.dtype));
+    return views;
+  }
+
+  /// From now on, captures use marked memory. Inputs hold ones, which are safe as indices.
+  void start_marking() {
+    marked_.emplace(home_);
+    for_each_input([&](const View<B>& input) { input.fill(one_of(input.dtype), home_); });
+    B::synchronize(home_.handle());
+  }
+
+  /// Call this once a shape's traces are gone. Returns whether it is time to `stop_marking`.
+  bool next_shape() { return marked_ && marked_->next_shape(); }
+
+  /// Returns whether all marks were intact. The device must be idle.
+  bool stop_marking() {
+    if (!marked_) return true;
+    bool intact = marked_->check();
+    marked_.reset();
+    for_each_input([&](const View<B>& input) {
+      intact = intact && holds_only(input, one_of(input.dtype), home_);
+    });
+    return intact;
   }
 
   /// Host data that holds addresses is another constant in each capture, and may lie as far from
@@ -105,6 +163,15 @@ class Tracer {
              constants_.has(read_at(node.params, each.word.offset));
     });
     return links;
+  }
+
+  /// Takes in the fixed memory that a trace points straight into. A word just outside a region may
+  /// yet turn out to be a link, so this leaves all that is in the allocator's memory.
+  void find_memory(const LiveTrace<B>& trace) {
+    auto& allocator = Context<B>::of(request_.device).allocator();
+    link_fixed(trace, {}, fixed_, bindings_, [&](Address at) {
+      return is_transient(trace, at) || allocator.find(at).has_value();
+    });
   }
 
   /// `other` is the second capture, if there was one: padding may point into its regions too.
@@ -127,7 +194,7 @@ class Tracer {
   [[nodiscard]] bool moves(const Trace& trace, const StorageUse<B>& use) const {
     const Address base = use.storage->range().base;
     if (!trace.touches_region(base)) return trace.scratch_at(base).has_value();
-    if (use.access != Access::definite_write) return true;
+    if (use.touch.access != Access::definite_write) return true;
     if (const auto i = trace.region_at(base); i && trace.regions()[*i].source == Source::input)
       require_in_place(signature_.inputs[trace.regions()[*i].index]);
     return true;
@@ -138,27 +205,21 @@ class Tracer {
     return in_inputs_.contains(address) || trace.touches_region(address);
   }
 
-  /// Whatever `work` throws, it leaves no stream capturing.
-  template <class Work>
-  Capture record(Work work) {
-    const OnStream<B> on(origin_);
-    const auto undisturbed = StreamRegistry<B>::hold_off_synchronizing();
-    B::Graphs::begin_capture(origin_->handle());
-    const auto end = [&] { return B::Graphs::end_capture(origin_->handle()); };
-    try {
-      work();
-    } catch (const CudaError&) {
-      end();  // if the capture is broken, that is the better report
-      throw;
-    } catch (...) {
-      try {
-        end();
-      } catch (const Error&) {
-        // The function's exception came first.
-      }
-      throw;
+  template <class Visit>
+  void for_each_input(Visit visit) const {
+    for (std::size_t set = 0; set < inputs_.size(); ++set) {
+      for (const View<B>& input : inputs_at(largest_sizes(signature_), set)) visit(input);
     }
-    return end();
+  }
+
+  void call_function(Sizes sizes, std::size_t set, CaptureScope<B>& scope, LiveTrace<B>& trace) {
+    const std::vector<View<B>> inputs = arguments(sizes, set, trace);
+    clear_stack();
+    for (const View<B>& result : request_.function(inputs)) {
+      trace.outputs.push_back(result.shape);
+      trace.output_types.push_back(result.dtype);
+      scope.make_output(result, static_cast<std::uint32_t>(trace.outputs.size() - 1));
+    }
   }
 
   /// A scalar is a temporary that the graph's first nodes fill, 4 bytes at most in each.
@@ -192,6 +253,7 @@ class Tracer {
   Constants<B> constants_;
   std::array<std::vector<StorageRef<B>>, 2> inputs_;  // at their largest
   RangeSet in_inputs_;
+  std::optional<MarkedMemory<B>> marked_;
 };
 
 }  // namespace reprise::detail

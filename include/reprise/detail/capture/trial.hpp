@@ -17,83 +17,122 @@
 
 namespace reprise::detail {
 
+/// What all the trials of one `compile` share.
+template <Backend B>
+struct TrialGround {
+  const Request<B>& request;
+  const Signature& signature;
+  const Bindings<B>& bindings;
+  FixedMemory<B>& fixed;
+  Backups<B>& backups;
+  typename StreamState<B>::Ptr function_stream;
+};
+
 /// Runs the function, or a plan of it, for real on one shape's sample.
 template <Backend B>
 class Trial {
  public:
   /// Trials with different seeds have different samples, unless the user gave one.
-  Trial(const Request<B>& request, const Signature& signature, FixedMemory<B>& fixed,
-        Backups<B>& backups, std::vector<std::int64_t> sizes, std::uint64_t seed, Spread spread)
-      : request_(request),
-        signature_(signature),
-        fixed_(fixed),
-        backups_(backups),
-        stream_(backups.stream()),
+  Trial(const TrialGround<B>& ground, std::vector<std::int64_t> sizes, std::uint64_t seed,
+        Spread spread = Spread::narrow)
+      : ground_(ground),
+        signature_(ground.signature),
+        stream_(ground.backups.stream()),
         sizes_(std::move(sizes)),
         draw_{seed, 1} {
-    for (std::size_t i = 0; i < signature.inputs.size(); ++i) {
-      const Parameter& input = signature.inputs[i];
+    for (std::size_t i = 0; i < signature_.inputs.size(); ++i) {
+      const Parameter& input = signature_.inputs[i];
       const std::size_t bytes = View<B>::bytes_in(input_shape(input, sizes_), input.dtype);
-      values_.push_back(make_sample(request.inputs[i], bytes, {~seed, i}, spread));
+      values_.push_back(make_sample(ground.request.inputs[i], bytes, {~seed, i}, spread));
     }
   }
 
-  /// Runs the function, and looks at no result.
-  void warm_up() {
-    run_function([](const Labelled<B>& /*result*/) {});
+  [[nodiscard]] const std::vector<Bytes>& values() const noexcept { return values_; }
+
+  /// Runs `work()`, which has no plan that could say which words of shared memory it writes.
+  template <class Work>
+  void run_unplanned(Work work) const {
+    ground_.fixed.set_late(true);
+    const auto restore = [&] {
+      StreamRegistry<B>::synchronize_device(stream_.device());
+      const SampleSetup<B> setup = ground_.fixed.custody().setup(signature_);
+      for (const View<B>& view : setup.restored) setup.checkpoint.restore(view);
+      for (const View<B>& view : setup.shared) setup.checkpoint.restore(view);
+    };
+    on_failure(work, restore);
+    restore();
+    ground_.fixed.custody().settle();
   }
 
-  Results<B> run_eagerly() {
+  /// Lets libraries load kernels and make plans, which they cannot do in a capture.
+  void warm_up() const {
+    run_unplanned([&] { run_function(allocate_arguments(signature_, sizes_, {}, stream_)); });
+  }
+
+  /// `plan` does the same work. The results end with copies of `more`.
+  Results<B> run_eagerly(const Plan& plan, std::span<const Labelled<B>> more = {}) {
+    SampleSetup<B> setup = ground_.fixed.custody().setup(signature_);
+    setup.observed.insert(setup.observed.end(), more.begin(), more.end());
+    // Only a second run, to tell which words of shared memory are the function's, needs outputs.
+    const auto outputs =
+        std::span(plan.outputs).first(setup.shared.empty() ? 0 : plan.outputs.size());
+    const Replay<B> replay{plan, ground_.bindings,
+                           allocate_arguments(signature_, sizes_, outputs, stream_), values_,
+                           draw_};
+    eager_inputs_.assign(replay.arguments.begin(), replay.arguments.begin() + std::ssize(values_));
     Results<B> results;
-    run_function(collecting(results, backups_));
+    run_sample<B>(
+        setup, replay, [&] { return run_function(eager_inputs_); },
+        collecting(results, ground_.backups));
     return results;
   }
 
+  /// Where the last eager run had its inputs, as a pointer that the host wrote down may still say.
+  [[nodiscard]] const std::vector<View<B>>& eager_inputs() const noexcept { return eager_inputs_; }
+
   /// Runs a plan at fresh addresses, after poisoning `stale`, where a word that should have been
   /// relocated still points.
-  Results<B> run(const Plan& plan, const Bindings<B>& bindings, std::span<const View<B>> stale) {
+  Results<B> run(const Plan& plan, const Bindings<B>& bindings,
+                 std::span<const View<B>> stale) const {
     for (const View<B>& memory : stale) filled(memory, poison, stream_);
-    const auto arguments = allocate_arguments(signature_, sizes_, plan.outputs, stream_);
-    const SampleSetup<B> setup = fixed_.setup(signature_);
+    const Replay<B> replay{plan, bindings,
+                           allocate_arguments(signature_, sizes_, plan.outputs, stream_), values_,
+                           draw_};
     Results<B> results;
     run_sample<B>(
-        setup, std::span(arguments).first(values_.size()), values_,
-        [&] { return replay<B>(setup, plan, bindings, arguments, values_, draw_); },
-        collecting(results, backups_));
+        ground_.fixed.custody().setup(signature_), replay,
+        [&] { return replay.run(signature_, stream_); }, collecting(results, ground_.backups));
     return results;
   }
 
  private:
-  template <class Observe>
-  void run_function(Observe observe) {
-    const auto inputs = allocate_arguments(signature_, sizes_, {}, stream_);
-    const auto work = [&] {
-      // The function may launch on any stream, so only the whole device brackets it.
-      StreamRegistry<B>::synchronize_device(request_.device);
-      std::vector<View<B>> outputs;
-      {
-        const OnStream<B> on(stream_.lease());
-        const EagerScope<B> scope(fixed_, inputs, draw_);
-        outputs = request_.function(inputs);
-      }
-      StreamRegistry<B>::synchronize_device(request_.device);
-      for (std::size_t i = 0; i < inputs.size(); ++i) {
-        const Parameter& input = signature_.inputs[i];
-        if (!input.scalar && contents_of(inputs[i], stream_) != values_[i]) require_in_place(input);
-      }
-      return outputs;
+  std::vector<View<B>> run_function(const std::vector<View<B>>& inputs) const {
+    for (std::size_t i = 0; i < inputs.size(); ++i) inputs[i].upload(values_[i], stream_);
+    // The function may launch on any stream, so only the whole device brackets it.
+    const auto wait = [&] { StreamRegistry<B>::synchronize_device(stream_.device()); };
+    const auto call = [&] {
+      const OnStream<B> on(ground_.function_stream);
+      const EagerScope<B> scope(ground_.fixed, inputs, draw_);
+      return ground_.request.function(inputs);
     };
-    run_sample<B>(fixed_.setup(signature_), inputs, values_, work, observe);
+    wait();
+    std::vector<View<B>> outputs = on_failure(call, wait);
+    wait();
+    ground_.fixed.custody().require_present();
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      const Parameter& input = signature_.inputs[i];
+      if (!input.scalar && contents_of(inputs[i], stream_) != values_[i]) require_in_place(input);
+    }
+    return outputs;
   }
 
-  const Request<B>& request_;
+  const TrialGround<B>& ground_;
   const Signature& signature_;
-  FixedMemory<B>& fixed_;
-  Backups<B>& backups_;
   StreamState<B>& stream_;
   std::vector<std::int64_t> sizes_;
   Draw draw_;
   std::vector<Bytes> values_;  // of each input
+  std::vector<View<B>> eager_inputs_;
 };
 
 }  // namespace reprise::detail

@@ -49,6 +49,8 @@ struct REPRISE_DETAIL_VISIBLE Devices {
   static std::size_t free_memory(int /*device*/) {
     return static_cast<std::size_t>(sysconf(_SC_AVPHYS_PAGES) * sysconf(_SC_PAGESIZE));
   }
+  static int multiprocessors(int /*device*/) { return 0; }
+
   static std::string architecture(int /*device*/) { return "cpu"; }
   static Version driver_version() { return {}; }
   static Version runtime_version() { return {}; }

@@ -29,6 +29,25 @@ struct Graphs : private Streams<> {
     stream->frontier = {std::make_shared<OpenCapture>(), {}};
   }
 
+  static const OpenCapture* begin_tentative_capture(Stream stream) {
+    begin_capture(stream);
+    const auto lock = locked();
+    return stream->frontier.in.get();
+  }
+
+  static std::optional<Capture> salvage(Stream /*stream*/, const OpenCapture* open) {
+    const auto lock = locked();
+    if (!open->broken) return std::nullopt;
+    Capture capture = open->capture;
+    put_in_order(capture.graph);
+    return capture;
+  }
+
+  /// Kernels are launched only through reprise here, which checks their stream itself.
+  struct EscapeWatch {
+    std::string kernel;
+  };
+
   static Capture end_capture(Stream stream) {
     auto lock = locked();
     const Frontier last = std::exchange(stream->frontier, {});
@@ -79,12 +98,14 @@ struct Graphs : private Streams<> {
   /// to launch. So a missing edge gives wrong results here, as it may on a GPU.
   class Instance {
    public:
-    Instance(const Graph& graph, std::span<const KernelHandle> kernels, Stream /*stream*/)
+    Instance(const Graph& graph, std::span<const KernelHandle> kernels)
         : edges_(std::make_shared<const std::vector<Edge>>(graph.edges)) {
       for (const Node& node : graph.nodes) {
         steps_.emplace_back(std::make_shared<const Node>(node), kernel_of(node, kernels));
       }
     }
+
+    static void upload(Stream /*stream*/) noexcept {}
 
     bool patch(std::size_t number, const Node& node) {
       steps_[number].first = std::make_shared<const Node>(node);
@@ -117,6 +138,24 @@ struct Graphs : private Streams<> {
     });
     return true;
   }
+
+  static bool undo_difference(void* target, const void* before, const void* after,
+                              std::size_t bytes, Stream stream) {
+    stream->worker->push([=] {
+      const auto* old = static_cast<const std::byte*>(before);
+      for (std::size_t at = 0; at < bytes; at += 4) {
+        const std::size_t word = std::min<std::size_t>(4, bytes - at);
+        if (std::memcmp(old + at, static_cast<const std::byte*>(after) + at, word) != 0)
+          std::memcpy(static_cast<std::byte*>(target) + at, old + at, word);
+      }
+    });
+    return true;
+  }
+
+  static std::vector<Range> parameters_of(KernelHandle /*kernel*/) { return {}; }
+  static bool is_from_library(Address /*allocation*/) { return false; }
+  static NamedVariables variables_named_by(std::span<const KernelHandle> /*kernels*/) { return {}; }
+  static void raise_limits(const DeviceLimits& /*limits*/) {}
 
   static std::string kernel_name(KernelHandle kernel) {
     return static_cast<const IndexKernel*>(kernel)->functor->name();

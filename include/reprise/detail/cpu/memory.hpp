@@ -27,22 +27,22 @@ struct REPRISE_DETAIL_VISIBLE Memory {
     munmap(pointer, forget(address_of(pointer)));
   }
 
-  static std::shared_ptr<std::byte> allocate_like(int /*device*/, Range range) {
-    const MappingLayout layout(range, page_bytes);
-    // Ask for a low address, since CUDA puts such mappings there.
-    static std::atomic<Address> next_hint{0};
-    std::byte* const hint = pointer_to((1 + next_hint++ % 32) << 33);
-    void* reserved = mmap(hint, layout.reserved_bytes(), PROT_NONE, anonymous, -1, 0);
+  static std::shared_ptr<std::byte> allocate_like(int /*device*/, std::span<const Range> ranges,
+                                                  Address near = 0) {
+    const MappingLayout layout(ranges, page_bytes);
+    void* reserved = mmap(pointer_to(near), layout.reserved_bytes(), PROT_NONE, anonymous, -1, 0);
     if (reserved == MAP_FAILED) return nullptr;
     const Address place = layout.place_in(address_of(reserved));
-    remember({MemoryKind::device, {place, layout.mapped_bytes}});
+    bool usable = true;
+    for (const Range& piece : layout.pieces) {
+      remember(MemoryKind::device, Range{place + piece.base, piece.bytes});
+      usable &= mprotect(pointer_to(place + piece.base), piece.bytes, PROT_READ | PROT_WRITE) == 0;
+    }
     std::shared_ptr<std::byte> memory(pointer_to(place + layout.lead), [=](std::byte* /*first*/) {
       if (Process::forked()) return;  // a thread of the parent may hold the lock
-      forget(place);
+      for (const Range& piece : layout.pieces) forget(place + piece.base);
       munmap(reserved, layout.reserved_bytes());
     });
-    const bool usable =
-        mprotect(pointer_to(place), layout.mapped_bytes, PROT_READ | PROT_WRITE) == 0;
     return usable ? memory : nullptr;
   }
 
@@ -60,6 +60,8 @@ struct REPRISE_DETAIL_VISIBLE Memory {
     const Location& before = std::prev(after)->second;
     return before.range.contains(address) ? before : Location{};
   }
+
+  static Range with_neighbours(Range allocation) { return allocation; }
 
   static int device_of(const void* /*pointer*/) { return Devices::current_device(); }
 
@@ -85,6 +87,7 @@ struct REPRISE_DETAIL_VISIBLE Memory {
   struct Known {
     std::mutex mutex;
     std::map<Address, Location> by_base;
+    std::uint64_t last_id = 0;
   };
 
   static Known& known() {
@@ -95,13 +98,13 @@ struct REPRISE_DETAIL_VISIBLE Memory {
   static void* map(std::size_t bytes, MemoryKind kind) {
     void* pointer = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, anonymous, -1, 0);
     if (pointer == MAP_FAILED) return nullptr;
-    remember({kind, {address_of(pointer), bytes}});
+    remember(kind, Range{address_of(pointer), bytes});
     return pointer;
   }
 
-  static void remember(const Location& location) {
+  static void remember(MemoryKind kind, Range range) {
     const std::scoped_lock lock(known().mutex);
-    known().by_base[location.range.base] = location;
+    known().by_base[range.base] = {kind, range, ++known().last_id};
   }
 
   static std::size_t forget(Address base) noexcept {

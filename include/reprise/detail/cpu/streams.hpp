@@ -78,6 +78,8 @@ struct REPRISE_DETAIL_VISIBLE Streams {
     delete stream;
   }
 
+  static Stream same_on_all_threads(Stream stream) noexcept { return stream; }
+
   static StreamInfo describe(Stream stream) {
     if (stream == nullptr) throw ArgumentError("a cpu stream's handle cannot be null");
     return stream->info;

@@ -31,6 +31,7 @@ class REPRISE_DETAIL_VISIBLE CubinRegistry {
     CUcontext context = nullptr;
     CUmodule module = nullptr;  ///< Null until the recorder has learnt it, which may be never.
     std::optional<std::uint32_t> recorded_as{};
+    bool from_library = false;  ///< One of NVIDIA's libraries loaded it.
   };
 
   static CubinRegistry& instance() {
@@ -106,6 +107,12 @@ class REPRISE_DETAIL_VISIBLE CubinRegistry {
     }
     if (!found) throw CaptureError(text("cannot save the kernel ", kernel, ": ", advice_));
     return found;
+  }
+
+  [[nodiscard]] bool is_from_library(const Image& image) const {
+    const std::scoped_lock lock(mutex_);
+    return std::ranges::any_of(entries_,
+                               [&](const Entry& e) { return e.image == image && e.from_library; });
   }
 
  private:

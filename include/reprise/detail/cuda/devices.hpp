@@ -88,6 +88,13 @@ struct REPRISE_DETAIL_VISIBLE Devices {
     return free;
   }
 
+  static int multiprocessors(int device) {
+    int count = 0;
+    check(cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, device),
+          "cudaDeviceGetAttribute");
+    return count;
+  }
+
   static std::string architecture(int device) {
     const auto get = [&](cudaDeviceAttr attribute) {
       int value = 0;

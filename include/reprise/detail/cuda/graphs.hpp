@@ -8,7 +8,9 @@
 #include <reprise/detail/cuda/driver.hpp>
 #include <reprise/detail/cuda/graph_builder.hpp>
 #include <reprise/detail/cuda/graph_reader.hpp>
+#include <reprise/detail/cuda/limits.hpp>
 #include <reprise/detail/cuda/modules.hpp>
+#include <reprise/detail/cuda/observations.hpp>
 
 #include <cstddef>
 #include <memory>
@@ -17,11 +19,30 @@
 
 namespace reprise::detail::cuda {
 
-struct Graphs : Modules, Comparer {
+struct Graphs : Modules, Comparer, Limits {
+  using EscapeWatch = cuda::EscapeWatch;
+
   /// Thread-local mode leaves other threads free to allocate, copy and load modules.
   static void begin_capture(cudaStream_t stream) {
     check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal),
           "cudaStreamBeginCapture");
+  }
+
+  static CUgraph begin_tentative_capture(cudaStream_t stream) {
+    check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed), "cudaStreamBeginCapture");
+    return Frontier(stream).graph;
+  }
+
+  /// CUDA gives no graph for a broken capture, but one that was asked for earlier stays readable.
+  static std::optional<Capture> salvage(cudaStream_t stream, CUgraph graph) {
+    CUstreamCaptureStatus status{};
+    REPRISE_DETAIL_DRIVER_CALL(cuStreamIsCapturing, stream, &status);
+    if (status != CU_STREAM_CAPTURE_STATUS_INVALIDATED) return std::nullopt;
+    return GraphReader::read(graph, nullptr);
+  }
+
+  static bool is_from_library(Address allocation) {
+    return LibraryAllocations::instance().has(allocation, Memory::locate(allocation).id);
   }
 
   static Capture end_capture(cudaStream_t stream) {
@@ -53,7 +74,7 @@ struct Graphs : Modules, Comparer {
   /// A graph that is ready to launch. A patch does not touch launches already queued.
   class Instance {
    public:
-    Instance(const Graph& graph, std::span<const KernelHandle> kernels, cudaStream_t stream)
+    Instance(const Graph& graph, std::span<const KernelHandle> kernels)
         : graph_(graph, kernels),
           patched_(graph.nodes.size()),
           kernels_(kernels),
@@ -65,8 +86,12 @@ struct Graphs : Modules, Comparer {
       CUgraphExec exec = nullptr;
       REPRISE_DETAIL_DRIVER_CALL(cuGraphInstantiateWithFlags, &exec, graph_.handle.get(), flags);
       exec_.reset(exec);
-      // CUDA requires an upload before the first patch.
-      REPRISE_DETAIL_DRIVER_CALL(cuGraphUpload, exec, stream);
+    }
+
+    /// CUDA requires this before the first patch.
+    void upload(cudaStream_t stream) {
+      const RelaxedCaptureMode relaxed;
+      REPRISE_DETAIL_DRIVER_CALL(cuGraphUpload, exec_.get(), stream);
     }
 
     bool patch(std::size_t number, const Node& node) {

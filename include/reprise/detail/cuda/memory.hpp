@@ -27,26 +27,35 @@ struct REPRISE_DETAIL_VISIBLE Memory {
     ignore(cudaFree(pointer));
   }
 
-  static std::shared_ptr<std::byte> allocate_like(int device, Range range) {
+  /// Left to itself, CUDA would put the memory near 1.6e10, where everyday integers read as its
+  /// addresses. So by default it goes 2 TiB below the system's own mappings.
+  static std::shared_ptr<std::byte> allocate_like(int device, std::span<const Range> ranges,
+                                                  Address near = among_new_mappings() -
+                                                                 low_addresses / 2) {
     const Devices::OnDevice on(device);
     const RelaxedCaptureMode relaxed;
-    const MappingLayout layout(range, page_bytes);
+    const MappingLayout layout(ranges, page_bytes);
     CUmemAllocationProp properties{};
     properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
     properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, device};
     const CUmemAccessDesc access{properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
 
-    auto mapping = std::make_shared<VirtualAllocation>(layout);
-    const CUresult made =
-        driver().cuMemCreate(&mapping->pages, layout.mapped_bytes, &properties, 0);
-    if (made == CUDA_ERROR_OUT_OF_MEMORY) return nullptr;
-    check(made, "cuMemCreate");
-    REPRISE_DETAIL_DRIVER_CALL(cuMemAddressReserve, &mapping->reserved, layout.reserved_bytes(),
-                               page_bytes, 0, 0);
-    const Address place = layout.place_in(mapping->reserved);
-    REPRISE_DETAIL_DRIVER_CALL(cuMemMap, place, layout.mapped_bytes, 0, mapping->pages, 0);
-    mapping->mapped = place;
-    REPRISE_DETAIL_DRIVER_CALL(cuMemSetAccess, place, layout.mapped_bytes, &access, 1);
+    auto mapping = std::make_shared<VirtualAllocation>(layout.reserved_bytes());
+    REPRISE_DETAIL_DRIVER_CALL(cuMemAddressReserve, &mapping->reserved.base,
+                               layout.reserved_bytes(), page_bytes, near / page_bytes * page_bytes,
+                               0);
+    const Address place = layout.place_in(mapping->reserved.base);
+    for (const Range& piece : layout.pieces) {
+      CUmemGenericAllocationHandle pages = 0;
+      const CUresult made = driver().cuMemCreate(&pages, piece.bytes, &properties, 0);
+      if (made == CUDA_ERROR_OUT_OF_MEMORY) return nullptr;
+      check(made, "cuMemCreate");
+      const CUresult mapped = driver().cuMemMap(place + piece.base, piece.bytes, 0, pages, 0);
+      driver().cuMemRelease(pages);  // the mapping keeps them
+      check(mapped, "cuMemMap");
+      mapping->mapped.push_back({place + piece.base, piece.bytes});
+      REPRISE_DETAIL_DRIVER_CALL(cuMemSetAccess, place + piece.base, piece.bytes, &access, 1);
+    }
     return {mapping, pointer_to(place + layout.lead)};
   }
 
@@ -70,15 +79,36 @@ struct REPRISE_DETAIL_VISIBLE Memory {
     unsigned managed = 0;
     CUdeviceptr base = 0;
     std::size_t bytes = 0;
-    std::array wanted{CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED};
-    std::array<void*, 2> values{&type, &managed};
+    std::uint64_t id = 0;
+    std::array wanted{CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
+                      CU_POINTER_ATTRIBUTE_BUFFER_ID};
+    std::array<void*, 3> values{&type, &managed, &id};
     const Driver& cu = driver();
-    if (cu.cuPointerGetAttributes(2, wanted.data(), values.data(), address) != CUDA_SUCCESS ||
+    if (cu.cuPointerGetAttributes(3, wanted.data(), values.data(), address) != CUDA_SUCCESS ||
         type == 0 || cu.cuMemGetAddressRange(&base, &bytes, address) != CUDA_SUCCESS) {
       return {type == CU_MEMORYTYPE_HOST ? MemoryKind::pinned : MemoryKind::unknown};
     }
-    if (managed != 0) return {MemoryKind::managed, {base, bytes}};
-    return {type == CU_MEMORYTYPE_HOST ? MemoryKind::pinned : MemoryKind::device, {base, bytes}};
+    if (managed != 0) return {MemoryKind::managed, {base, bytes}, id};
+    return {
+        type == CU_MEMORYTYPE_HOST ? MemoryKind::pinned : MemoryKind::device, {base, bytes}, id};
+  }
+
+  /// Extends an allocation by the pieces that are mapped next to it in the same reservation.
+  /// Kernels
+  /// see those as one array, as in PyTorch's expandable segments.
+  static Range with_neighbours(Range allocation) {
+    Range reserved{};
+    std::array wanted{CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+    std::array<void*, 2> values{&reserved.base, &reserved.bytes};
+    REPRISE_DETAIL_DRIVER_CALL(cuPointerGetAttributes, 2, wanted.data(), values.data(),
+                               allocation.base);
+    const auto piece_at = [&](Address at) {
+      return reserved.contains(at) ? locate(at).range.bytes : 0;
+    };
+    while (const std::uint64_t bytes = piece_at(allocation.base - 1))
+      allocation = {allocation.base - bytes, allocation.bytes + bytes};
+    while (const std::uint64_t bytes = piece_at(allocation.end())) allocation.bytes += bytes;
+    return allocation;
   }
 
   static int device_of(const void* pointer) {
@@ -124,20 +154,18 @@ struct REPRISE_DETAIL_VISIBLE Memory {
  private:
   /// Undoes as much of `allocate_like` as was done.
   struct VirtualAllocation {
-    explicit VirtualAllocation(MappingLayout like) : layout(like) {}
+    explicit VirtualAllocation(std::uint64_t bytes) : reserved{0, bytes} {}
     VirtualAllocation(const VirtualAllocation&) = delete;
     VirtualAllocation& operator=(const VirtualAllocation&) = delete;
+
     ~VirtualAllocation() {
       const RelaxedCaptureMode relaxed;
-      if (mapped != 0) driver().cuMemUnmap(mapped, layout.mapped_bytes);
-      if (reserved != 0) driver().cuMemAddressFree(reserved, layout.reserved_bytes());
-      if (pages != 0) driver().cuMemRelease(pages);
+      for (const Range& piece : mapped) driver().cuMemUnmap(piece.base, piece.bytes);
+      if (reserved.base != 0) driver().cuMemAddressFree(reserved.base, reserved.bytes);
     }
 
-    MappingLayout layout;
-    CUmemGenericAllocationHandle pages = 0;
-    CUdeviceptr reserved = 0;
-    CUdeviceptr mapped = 0;
+    Range reserved;
+    std::vector<Range> mapped;
   };
 
   static bool had_room(cudaError_t status, const char* what) {

@@ -2,10 +2,12 @@
 
 #include <reprise/detail/cubin/cubin.hpp>
 #include <reprise/detail/cubin/trim.hpp>
+#include <reprise/detail/cubin/variable_reach.hpp>
 #include <reprise/detail/cuda/cubin_registry.hpp>
 #include <reprise/detail/cuda/devices.hpp>
 #include <reprise/detail/cuda/driver.hpp>
 #include <reprise/detail/cuda/kernels.hpp>
+#include <reprise/detail/cuda/limits.hpp>
 #include <reprise/detail/cuda/memory.hpp>
 #include <reprise/detail/program/code.hpp>
 
@@ -29,24 +31,56 @@ struct REPRISE_DETAIL_VISIBLE Modules {
 
   static bool has_textures() { return CubinRegistry::instance().textures() > 0; }
 
+  static std::vector<Range> parameters_of(KernelHandle kernel) {
+    return parameter_layout(function_of(kernel));
+  }
+
   static SavedCode save_code(std::span<const KernelHandle> kernels) {
     SavedCode saved;
-    std::vector<CUmodule> modules;
-    std::vector<std::vector<std::string>> names;  // of each module's kernels
+    const Grouped grouped(kernels);
     for (const KernelHandle kernel : kernels) {
-      const std::uint32_t index = intern(modules, module_of(kernel));
-      names.resize(modules.size());
-      names[index].push_back(kernel_name(kernel));
-      saved.code.kernels.push_back(
-          {index, names[index].back(), read_attributes(function_of(kernel))});
+      const auto index =
+          std::ranges::find(grouped.modules, module_of(kernel)) - grouped.modules.begin();
+      saved.code.kernels.push_back({static_cast<std::uint32_t>(index), kernel_name(kernel),
+                                    read_attributes(function_of(kernel))});
     }
-    for (std::uint32_t i = 0; i < modules.size(); ++i) {
-      const auto image =
-          CubinRegistry::instance().find(current_context(), modules[i], names[i].front());
-      list_variables(modules[i], i, *image, saved.variables);
-      saved.code.modules.push_back({smallest(image, modules[i], names[i])});
+    bool uses_heap = false;
+    for (std::uint32_t i = 0; i < grouped.modules.size(); ++i) {
+      const auto image = grouped.image(i);
+      for (const ReachedVariable& each : variable_reach(*image, grouped.names[i]))
+        add_variable(grouped.modules[i], i, each, saved.variables);
+      saved.code.modules.push_back({smallest(image, grouped.modules[i], grouped.names[i])});
+      uses_heap = uses_heap || cubin_uses_heap(*image);
     }
+    saved.limits = Limits::limits_in_force(uses_heap);
     return saved;
+  }
+
+  /// Leaves out those that only the compiler and the driver fill in.
+  static NamedVariables variables_named_by(std::span<const KernelHandle> kernels) {
+    NamedVariables found;
+    const Grouped grouped(kernels);
+    for (std::size_t i = 0; i < grouped.modules.size(); ++i) {
+      CubinRegistry::Image image;
+      try {
+        image = grouped.image(i);
+      } catch (const CaptureError&) {
+        found.complete = found.complete && std::ranges::all_of(grouped.names[i], is_built_in);
+        continue;
+      }
+      const bool library = CubinRegistry::instance().is_from_library(image);
+      for (const auto& [variable, reach, by_others] : variable_reach(*image, grouped.names[i])) {
+        if (reach == Reach::none || variable.compiler_made || variable.holds_code_address) continue;
+        const Range range = find_variable(grouped.modules[i], variable.name);
+        const bool in_doubt = reach == Reach::possible && by_others;
+        const Origin origin = library    ? Origin::library
+                              : in_doubt ? Origin::undeclared
+                                         : Origin::declared;
+        if (range.bytes != 0)
+          found.variables.push_back({variable.name, range, variable.constant, origin});
+      }
+    }
+    return found;
   }
 
   static LoadedCode load_code(const Code& code) {
@@ -126,6 +160,29 @@ struct REPRISE_DETAIL_VISIBLE Modules {
     std::vector<CUmodule> modules;
   };
 
+  /// Kernels by their module.
+  struct Grouped {
+    explicit Grouped(std::span<const KernelHandle> kernels) {
+      for (const KernelHandle kernel : kernels) {
+        const std::uint32_t index = intern(modules, module_of(kernel));
+        names.resize(modules.size());
+        names[index].push_back(kernel_name(kernel));
+      }
+    }
+
+    [[nodiscard]] CubinRegistry::Image image(std::size_t i) const {
+      return CubinRegistry::instance().find(current_context(), modules[i], names[i].front());
+    }
+
+    std::vector<CUmodule> modules;
+    std::vector<std::vector<std::string>> names;  ///< Of each module's kernels.
+  };
+
+  /// Whether a mangled name is that of `index_kernel` with one of reprise's own functors.
+  static bool is_built_in(const std::string& kernel) {
+    return kernel.starts_with("_ZN7reprise6detail12index_kernelINS0_");
+  }
+
   static CUmodule module_of(KernelHandle kernel) {
     CUmodule module = nullptr;
     REPRISE_DETAIL_DRIVER_CALL(cuFuncGetModule, &module, function_of(kernel));
@@ -177,17 +234,20 @@ struct REPRISE_DETAIL_VISIBLE Modules {
     return contents == initial;
   }
 
-  static void list_variables(CUmodule module, std::uint32_t index, const Bytes& image,
-                             std::vector<LiveVariable>& variables) {
-    for (const CubinVariable& variable : cubin_variables(image)) {
-      const Range range = find_variable(module, variable.name);
-      if (range.bytes == 0) continue;
-      Bytes contents(range.bytes);
-      Memory::copy(contents.data(), pointer_to(range.base), range.bytes, cudaStreamPerThread);
-      check(cudaStreamSynchronize(cudaStreamPerThread), "reading a module's variable");
-      variables.push_back({index, variable.name, range, !is_initial(variable, std::move(contents)),
-                           !variable.relocated_at.empty()});
-    }
+  static void add_variable(CUmodule module, std::uint32_t index, const ReachedVariable& found,
+                           std::vector<LiveVariable>& variables) {
+    const CubinVariable& variable = found.variable;
+    const Range range = find_variable(module, variable.name);
+    if (range.bytes == 0) return;
+    Bytes contents(range.bytes);
+    Memory::copy(contents.data(), pointer_to(range.base), range.bytes, cudaStreamPerThread);
+    check(cudaStreamSynchronize(cudaStreamPerThread), "reading a module's variable");
+    // The host may have replaced an address of data that the driver filled in.
+    const bool holds_data_address =
+        !variable.relocated_at.empty() && !variable.holds_code_address && !variable.compiler_made;
+    variables.push_back({index, variable.name, range,
+                         holds_data_address || !is_initial(variable, std::move(contents)),
+                         variable.holds_code_address, found.reach != Reach::none});
   }
 };
 

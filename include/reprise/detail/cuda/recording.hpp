@@ -1,7 +1,10 @@
 #pragma once
 
+#include <reprise/detail/cuda/callers.hpp>
 #include <reprise/detail/cuda/cubin_registry.hpp>
 #include <reprise/detail/cuda/driver.hpp>
+#include <reprise/detail/cuda/memory.hpp>
+#include <reprise/detail/cuda/observations.hpp>
 
 #include <cupti.h>
 
@@ -65,6 +68,9 @@ class REPRISE_DETAIL_VISIBLE Recording {
     for (const Loader& loader : loaders()) {
       cuptiEnableCallback(1, subscriber_, CUPTI_CB_DOMAIN_DRIVER_API, loader.id);
     }
+    for (const CUpti_CallbackId id : allocating_calls) {
+      cuptiEnableCallback(1, subscriber_, CUPTI_CB_DOMAIN_DRIVER_API, id);
+    }
     for (const auto& [id, change] : texture_calls) {
       cuptiEnableCallback(1, subscriber_, CUPTI_CB_DOMAIN_DRIVER_API, id);
     }
@@ -118,7 +124,7 @@ class REPRISE_DETAIL_VISIBLE Recording {
     }
     const auto* cubin = reinterpret_cast<const std::byte*>(module.pCubin);
     images.add({std::make_shared<const Bytes>(cubin, cubin + module.cubinSize), resource.context,
-                nullptr, module.moduleId});
+                nullptr, module.moduleId, is_called_by_library()});
     if (arrivals() == nullptr) arrivals() = new std::vector<std::uint32_t>;
     arrivals()->push_back(module.moduleId);
   }
@@ -134,6 +140,8 @@ class REPRISE_DETAIL_VISIBLE Recording {
     for (const auto& [texture_call, change] : texture_calls) {
       if (id == texture_call) return CubinRegistry::instance().count_textures(change);
     }
+    if (std::ranges::count(allocating_calls, id) != 0) return on_allocation(call);
+    if (EscapeWatch* watch = EscapeWatch::current()) note_escape(id, call, *watch);
     if (!arrived) return;
     for (const Loader& loader : loaders()) {
       if (id != loader.id) continue;
@@ -146,6 +154,45 @@ class REPRISE_DETAIL_VISIBLE Recording {
       driver().cuThreadExchangeStreamCaptureMode(&mode);
       CubinRegistry::instance().assign_module(*arrived, module);
     }
+  }
+
+  /// The first parameter of each is where it stores the new address.
+  static constexpr std::array<CUpti_CallbackId, 6> allocating_calls{
+      CUPTI_DRIVER_TRACE_CBID_cuMemAlloc_v2,
+      CUPTI_DRIVER_TRACE_CBID_cuMemAllocPitch_v2,
+      CUPTI_DRIVER_TRACE_CBID_cuMemAllocAsync,
+      CUPTI_DRIVER_TRACE_CBID_cuMemAllocAsync_ptsz,
+      CUPTI_DRIVER_TRACE_CBID_cuMemAllocFromPoolAsync,
+      CUPTI_DRIVER_TRACE_CBID_cuMemAllocFromPoolAsync_ptsz};
+
+  static void on_allocation(const CUpti_CallbackData& call) {
+    if (!is_called_by_library()) return;
+    const CUdeviceptr base = **static_cast<CUdeviceptr* const*>(call.functionParams);
+    LibraryAllocations::instance().add(base, Memory::locate(base).id);
+  }
+
+  static void note_escape(CUpti_CallbackId id, const CUpti_CallbackData& call, EscapeWatch& watch) {
+    CUstream stream = nullptr;
+    switch (id) {  // the calls for per-thread streams have the same parameters
+      case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel:
+      case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel_ptsz:
+        stream = static_cast<const cuLaunchKernel_params*>(call.functionParams)->hStream;
+        break;
+      case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx:
+      case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx_ptsz:
+        stream = static_cast<const cuLaunchKernelEx_params*>(call.functionParams)->config->hStream;
+        break;
+      case CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel:
+      case CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel_ptsz:
+        stream = static_cast<const cuLaunchCooperativeKernel_params*>(call.functionParams)->hStream;
+        break;
+      default:
+        return;
+    }
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    driver().cuStreamIsCapturing(stream, &status);
+    if (status == CU_STREAM_CAPTURE_STATUS_NONE)
+      watch.kernel = call.symbolName != nullptr ? call.symbolName : "with no name";
   }
 
   static constexpr std::array<std::pair<CUpti_CallbackId, int>, 4> texture_calls{{

@@ -31,6 +31,12 @@ struct REPRISE_DETAIL_VISIBLE Streams {
     if (!Process::forked()) ignore(cudaStreamDestroy(stream));
   }
 
+  /// Stream 0 is another stream on each thread of code that was built for per-thread default
+  /// streams. The legacy stream is one stream everywhere, and CUDA orders it with all of those.
+  static Stream same_on_all_threads(Stream stream) noexcept {
+    return stream == nullptr ? cudaStreamLegacy : stream;
+  }
+
   static StreamInfo describe(Stream stream) {
     if (stream == cudaStreamPerThread) {
       throw ArgumentError(

@@ -2,6 +2,7 @@
 
 #include <reprise/detail/backend/backend.hpp>
 #include <reprise/detail/base/light_mutex.hpp>
+#include <reprise/detail/base/mapping.hpp>
 #include <reprise/detail/base/process.hpp>
 #include <reprise/detail/base/text.hpp>
 #include <reprise/detail/device/block_pool.hpp>
@@ -92,23 +93,38 @@ class Allocator {
     return storage;
   }
 
-  /// Allocates memory outside the cache, at addresses with the same low 32 bits as `range`. It
-  /// counts towards the statistics and the limit.
-  std::shared_ptr<std::byte> allocate_like(Range range) {
-    const std::size_t size = round_up(range.base % B::page_bytes + range.bytes, B::page_bytes);
-    auto memory = or_release_cache(range.bytes, [&] {
+  /// Allocates memory outside the cache, as a `MappingLayout` of `ranges` says, and returns the
+  /// place of
+  /// the first. It counts towards the statistics and the limit.
+  std::shared_ptr<std::byte> allocate_like(std::span<const Range> ranges) {
+    const std::size_t size = MappingLayout(ranges, B::page_bytes).mapped_bytes;
+    std::size_t bytes = 0;
+    for (const Range& range : ranges) bytes += range.bytes;
+    auto memory = or_release_cache(bytes, [&] {
       const std::scoped_lock lock(mutex_);
-      auto mapped = size <= room() ? B::allocate_like(device_, range) : nullptr;
-      if (mapped) stats_.reserved.raise(size), stats_.allocated.raise(range.bytes);
+      auto mapped = size <= room() ? B::allocate_like(device_, ranges) : nullptr;
+      if (!mapped) return mapped;
+      stats_.reserved.raise(size), stats_.allocated.raise(bytes);
+      mappings_[address_of(mapped.get())] = ranges.back().end() - ranges.front().base;
       return mapped;
     });
-    return {memory.get(), [this, memory, size, range](std::byte* /*first*/) mutable {
-              memory.reset();
+    return {memory.get(), [this, memory, size, bytes](std::byte* first) mutable {
               if (Process::forked()) return;  // a thread of the parent may hold the lock
-              const std::scoped_lock lock(mutex_);
+              std::unique_lock lock(mutex_);
+              mappings_.erase(address_of(first));
+              lock.unlock();
+              memory.reset();
+              lock.lock();
               stats_.reserved.now -= size;
-              stats_.allocated.now -= range.bytes;
+              stats_.allocated.now -= bytes;
             }};
+  }
+
+  /// Whether an address is in memory from `allocate_like`, which holds loaded executables.
+  [[nodiscard]] bool is_mapped(Address address) {
+    const std::scoped_lock lock(mutex_);
+    auto after = mappings_.upper_bound(address);
+    return after != mappings_.begin() && (--after, address - after->first < after->second);
   }
 
   /// Called when the last reference to `storage` is dropped.
@@ -150,7 +166,7 @@ class Allocator {
     {
       const std::scoped_lock lock(mutex_);
       for (const auto& stream : owners_) break_up_spares(*stream);
-      unused = pool_.remove_unused();
+      unused = pool_.remove_unused([](std::uint64_t /*owner*/) { return true; });
       std::erase_if(owners_, [&](const auto& stream) { return !pool_.owns_any(stream->id()); });
       for (const Range& segment : unused) stats_.reserved.now -= segment.bytes;
     }
@@ -213,11 +229,30 @@ class Allocator {
     return hand_out(storage.release(), bytes);
   }
 
+  /// For a capture, which cannot wait for the device: returns the unused segments of idle streams.
+  void release_idle_cache() {
+    const typename B::RelaxedCaptureMode relaxed;
+    collect();
+    std::vector<Range> unused;
+    {
+      const std::scoped_lock lock(mutex_);
+      std::set<std::uint64_t> idle;
+      for (const auto& stream : owners_) {
+        if (!stream->idle() && !Scope<B>::current()->captures(*stream)) continue;
+        break_up_spares(*stream);
+        idle.insert(stream->id());
+      }
+      unused = pool_.remove_unused([&](std::uint64_t owner) { return idle.contains(owner); });
+      for (const Range& segment : unused) stats_.reserved.now -= segment.bytes;
+    }
+    for (const Range& segment : unused) B::deallocate(device_, pointer_to(segment.base));
+  }
+
   template <class Attempt>
   auto or_release_cache(std::size_t bytes, Attempt attempt) {
     auto result = attempt();
-    if (!result && !Scope<B>::in_capture()) {
-      release_cache();
+    if (!result) {
+      Scope<B>::in_capture() ? release_idle_cache() : release_cache();
       result = attempt();
     }
     if (!result) refuse(bytes);
@@ -236,6 +271,7 @@ class Allocator {
   StorageRef<B> hand_out(Storage<B>* storage, std::size_t bytes) noexcept {
     storage->range_ = {storage->block_->range.base, bytes};
     storage->references_.store(1, std::memory_order_relaxed);
+    storage->unwritten_.store(false, std::memory_order_relaxed);
     stats_.allocated.raise(storage->block_->range.bytes);
     return StorageRef<B>(storage);
   }
@@ -328,6 +364,7 @@ class Allocator {
   int device_;
   LightMutex mutex_;
   BlockPool<> pool_;
+  std::map<Address, std::uint64_t> mappings_;  // the extent of each, by its start
   std::vector<typename Stream::Ptr> owners_;
   PendingFrees<B> pending_;
   std::atomic<bool> any_pending_{false};

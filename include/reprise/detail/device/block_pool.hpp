@@ -91,12 +91,14 @@ class BlockPool {
     }
   }
 
-  /// Removes and returns the segments in which no block is taken.
-  std::vector<Range> remove_unused() {
+  /// Removes and returns the segments in which no block is taken, if `may_go(owner)`.
+  template <class MayGo>
+  std::vector<Range> remove_unused(MayGo may_go) {
     std::vector<Range> unused;
     std::erase_if(segments_, [&](const auto& entry) {
       const Block& first = blocks_.at(entry.first);
-      if (!first.free || first.range != entry.second.range) return false;
+      if (!first.free || first.range != entry.second.range || !may_go(entry.second.owner))
+        return false;
       unused.push_back(first.range);
       free_.erase(key(first));
       blocks_.erase(entry.first);

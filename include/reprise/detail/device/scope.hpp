@@ -3,6 +3,8 @@
 #include <reprise/detail/backend/backend.hpp>
 #include <reprise/detail/base/config.hpp>
 #include <reprise/detail/base/philox.hpp>
+#include <reprise/detail/base/text.hpp>
+#include <reprise/detail/program/buffer.hpp>
 #include <reprise/dtype.hpp>
 #include <reprise/error.hpp>
 
@@ -20,6 +22,8 @@ template <Backend B>
 class StorageRef;
 template <Backend B>
 class StreamState;
+template <Backend B>
+struct EventState;
 
 /// How some work uses memory. Ordering streams needs only to know whether it reads or writes. The
 /// finer distinctions tell `compile` what it may assume, and go from weakest to strongest.
@@ -33,6 +37,14 @@ enum class Access : std::uint8_t {
 };
 
 constexpr bool only_reads(Access access) noexcept { return access <= Access::read; }
+
+/// What some work does to a part of a storage.
+struct Touch {
+  Range range{};
+  DType dtype = DType::uint8;
+  Access access = Access::read_constant;
+  Origin origin = Origin::declared;  ///< Only an executable's own buffers have any other.
+};
 
 /// While it lives, intercepts the allocations, memory accesses and random draws of the thread that
 /// made it. This is how `compile` observes a function without this layer depending on it.
@@ -52,6 +64,15 @@ class REPRISE_DETAIL_VISIBLE Scope {
       throw CaptureError(capture_mistake::waited);
   }
 
+  /// Throws `CaptureError` if a kernel on `stream` would run at once, and be missing from the
+  /// graph.
+  static void forbid_escape(const StreamState<B>& stream) {
+    if (in_capture() && !B::is_capturing(stream.handle())) [[unlikely]]
+      throw CaptureError(
+          text("the function launches a kernel on a stream that is not being captured. ",
+               capture_mistake::escaped));
+  }
+
   /// While it lives, the thread has no scope, so a scope can do work of its own unobserved.
   class Suspended {
    public:
@@ -65,10 +86,16 @@ class REPRISE_DETAIL_VISIBLE Scope {
   };
 
   virtual StorageRef<B> allocate(std::size_t bytes, StreamState<B>& stream) = 0;
-  virtual void use(Storage<B>& storage, DType dtype, StreamState<B>& stream, Access access) = 0;
+  virtual void use(Storage<B>& storage, const Touch& touch, StreamState<B>& stream) = 0;
   virtual void upload(void* target, std::span<const std::byte> source, DType dtype,
                       StreamState<B>& stream) = 0;
   virtual Draw draw(std::uint64_t count) = 0;
+  /// Whether this scope captures `stream`, which was idle before, and so has no work pending.
+  [[nodiscard]] virtual bool captures(const StreamState<B>& /*stream*/) const { return false; }
+
+  virtual void note_record(const std::shared_ptr<EventState<B>>& /*event*/) {}
+  virtual void note_wait(const std::shared_ptr<EventState<B>>& /*event*/) {}
+
   /// Reports that the work being queued cannot be saved to a file, and why.
   virtual void note_unsavable(const std::string& /*why*/) {}
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <reprise/detail/backend/backend.hpp>
+#include <reprise/detail/base/ranges.hpp>
 #include <reprise/detail/device/block_pool.hpp>
 #include <reprise/detail/device/scope.hpp>
 #include <reprise/detail/device/stream_registry.hpp>
@@ -9,6 +10,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <cstddef>
 #include <memory>
 #include <mutex>
@@ -70,11 +72,35 @@ class Storage {
   [[nodiscard]] bool keeps_alive() const noexcept { return block_ != nullptr || owner_; }
   [[nodiscard]] std::size_t references() const noexcept { return references_.load(); }
 
+  /// Notes which allocation of the caller's holds this memory, so that `is_gone` can tell.
+  void lies_in(std::uint64_t allocation) noexcept { allocation_ = allocation; }
+
+  /// Whether the caller has freed the memory. Its address may belong to another allocation now.
+  [[nodiscard]] bool is_gone() const {
+    return allocation_ != 0 && B::locate(range_.base).id != allocation_;
+  }
+
+  /// Marks new memory as holding only what an earlier tensor left there.
+  void mark_unwritten() noexcept {
+    written_.clear();
+    unwritten_.store(true, std::memory_order_relaxed);
+  }
+
+  /// Returns the parts that nothing can have written since `mark_unwritten`, and forgets them.
+  [[nodiscard]] std::vector<Range> take_unwritten() {
+    const std::scoped_lock lock(mutex_);
+    if (!unwritten_.exchange(false)) return {};
+    RangeSet written;
+    for (const Range& range : written_) written.add(range);
+    return written.gaps_in(range_);
+  }
+
   /// Call this before queueing any work on this memory on `stream`.
-  void use(DType dtype, Stream& stream, Access access) {
+  void use(const Touch& touch, Stream& stream) {
     if (Scope<B>* scope = Scope<B>::current()) [[unlikely]]
-      return scope->use(*this, dtype, stream, access);
-    order(stream, access);
+      return scope->use(*this, touch, stream);
+    if (!only_reads(touch.access)) before_write(touch, stream);
+    order(stream, touch.access);
   }
 
   /// As `use`, but it bypasses the thread's `Scope`.
@@ -84,6 +110,12 @@ class Storage {
   }
 
   [[nodiscard]] WriteLock& write_lock() noexcept { return write_lock_; }
+
+  /// The lock for a `PendingWrite`. It is null inside `compile`, whose claims would wait for the
+  /// write of their own thread.
+  [[nodiscard]] WriteLock* lock_for_write() noexcept {
+    return Scope<B>::current() == nullptr ? &write_lock_ : nullptr;
+  }
 
   /// Makes the host wait for every stream that has used this memory.
   void wait() {
@@ -99,6 +131,19 @@ class Storage {
   friend class StorageRef<B>;
   friend class Spares<Storage>;
 
+  void before_write(const Touch& touch, const Stream& stream) {
+    const bool definite = touch.access != Access::write;
+    if (write_lock_.claims != 0 && !stream.serves_claims()) [[unlikely]]
+      write_lock_.write_while_claimed(definite);
+    if (!unwritten_.load(std::memory_order_relaxed)) return;
+    // A kernel that is given a pointer may write anywhere.
+    if (!definite || touch.range == range_)
+      return unwritten_.store(false, std::memory_order_relaxed);
+    const std::scoped_lock lock(mutex_);
+    if (written_.empty() || written_.back() != touch.range) written_.push_back(touch.range);
+    if (std::has_single_bit(written_.size())) written_ = merged(std::move(written_), 1);
+  }
+
   [[gnu::noinline]] void add_user(Stream& stream, Access access) {
     const std::scoped_lock lock(mutex_);
     users_.add(stream, access);
@@ -113,10 +158,13 @@ class Storage {
   Range range_;
   int device_;
   MemoryKind kind_;
+  std::atomic<bool> unwritten_{false};
+  std::uint64_t allocation_ = 0;
   std::shared_ptr<const void> owner_;
   WriteLock write_lock_;
   std::mutex mutex_;
   Users<B> users_;
+  std::vector<Range> written_;  // while it is `unwritten_`
 };
 
 /// A counted reference. The count is in the storage, which the allocator reuses whole, so making

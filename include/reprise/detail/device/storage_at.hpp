@@ -16,7 +16,11 @@ StorageRef<B> storage_at(int device, Address address) {
   }
   const Location found = B::locate(address);
   if (found.kind == MemoryKind::unknown) return {};
-  return allocator.wrap(found.range, found.kind, nullptr);
+  const Range range =
+      found.kind == MemoryKind::device ? B::with_neighbours(found.range) : found.range;
+  StorageRef<B> storage = allocator.wrap(range, found.kind, nullptr);
+  storage->lies_in(B::locate(range.base).id);
+  return storage;
 }
 
 /// How messages name memory that no file can hold.

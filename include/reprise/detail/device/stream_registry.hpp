@@ -32,6 +32,7 @@ class REPRISE_DETAIL_VISIBLE StreamRegistry {
 
   /// Borrowing a stream twice, or one of ours, gives the same stream.
   static Ptr borrow(typename B::Stream handle) {
+    handle = B::same_on_all_threads(handle);
     if (B::is_capturing(handle)) return borrow_in_capture(handle);
     const StreamInfo info = B::describe(handle);
     const std::scoped_lock lock(all().mutex);
@@ -42,6 +43,9 @@ class REPRISE_DETAIL_VISIBLE StreamRegistry {
   /// Synchronising a device breaks every capture on it. So reprise's captures hold this guard, and
   /// `synchronize_device` waits until they release it.
   static Exclusion::Guard hold_off_synchronizing() { return all().captures.lock_urgent(); }
+
+  /// While it lives, reprise captures nothing. Hold it over a call that waits for the whole device.
+  static Exclusion::Guard hold_off_captures() { return all().captures.lock_normal(); }
 
   static void synchronize_device(int device) {
     Scope<B>::forbid_waiting();
@@ -54,7 +58,7 @@ class REPRISE_DETAIL_VISIBLE StreamRegistry {
         if (const std::uint64_t when = stream->retirement()) retired.emplace_back(stream, when);
       }
     }
-    const auto no_captures = all().captures.lock_normal();
+    const auto no_captures = hold_off_captures();
     B::synchronize_device(device);
     for (const auto& [stream, when] : retired) stream->note_drained(when);
   }

@@ -2,10 +2,12 @@
 
 #include <reprise/detail/backend/backend.hpp>
 #include <reprise/detail/base/config.hpp>
+#include <reprise/detail/base/light_mutex.hpp>
 #include <reprise/detail/base/process.hpp>
 #include <reprise/detail/device/spares.hpp>
 
 #include <atomic>
+#include <cstdint>
 #include <exception>
 #include <memory>
 #include <mutex>
@@ -107,11 +109,23 @@ class StreamState : public std::enable_shared_from_this<StreamState<B>> {
   }
 
   /// Makes `other` wait for the work queued here so far.
-  void precede(const StreamState& other) {
+  void precede(StreamState& other) {
     const std::scoped_lock lock(ordering_);
     if (!order_) order_.reset(B::create_event(device(), EventFlags::none));
     B::record(order_.get(), handle_);
-    B::wait(other.handle_, order_.get());
+    other.wait(order_.get());
+  }
+
+  /// Makes later work here wait for an event.
+  void wait(typename B::Event event) {
+    const auto lock = exclude_waits();
+    B::wait(handle_, event);
+  }
+
+  /// Hold this while launching or uploading a graph here. CUDA's driver can drop a wait that one
+  /// thread queues on a stream while another does either on it.
+  [[nodiscard, gnu::always_inline]] std::lock_guard<LightMutex> exclude_waits() {
+    return std::lock_guard(waits_);
   }
 
   /// Keeps the first exception that a host callback threw, for `rethrow_failure`.
@@ -128,6 +142,10 @@ class StreamState : public std::enable_shared_from_this<StreamState<B>> {
     failed_.store(false, std::memory_order_relaxed);
     if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
   }
+
+  /// Whether this is the stream on which claimed memory is backed up and restored.
+  [[nodiscard]] bool serves_claims() const noexcept { return serves_claims_; }
+  void serve_claims() noexcept { serves_claims_ = true; }
 
   /// Storage freed here most recently, kept whole for reuse. The allocator's lock guards it.
   [[nodiscard]] Spares<Storage<B>>& spares() noexcept { return spares_; }
@@ -148,7 +166,9 @@ class StreamState : public std::enable_shared_from_this<StreamState<B>> {
   typename B::Stream handle_;
   StreamInfo info_;
   bool owned_;
+  bool serves_claims_ = false;
   std::atomic<bool> failed_{false};
+  LightMutex waits_;
   Spares<Storage<B>> spares_;
 
   std::shared_mutex handle_users_;

@@ -66,6 +66,14 @@ struct View {
     return over(detail::allocate(bytes_in(shape, dtype), stream), shape, dtype);
   }
 
+  /// As `allocate`, for a tensor that the user may never fill.
+  static View allocate_unwritten(const Shape& shape, DType dtype, StreamState<B>& stream) {
+    View view = allocate(shape, dtype, stream);
+    // Inside `compile`, writes are not tracked.
+    if (Scope<B>::current() == nullptr) view.storage->mark_unwritten();
+    return view;
+  }
+
   static View over(StorageRef<B> storage, const Shape& shape, DType dtype) {
     std::byte* first = storage->data();
     return {std::move(storage), first, shape, dtype};
@@ -93,9 +101,12 @@ struct View {
 
   /// The first element, for work that is about to be queued on `stream`.
   std::byte* use(StreamState<B>& stream, Access access) const {
-    held().use(dtype, stream, access);
+    held().use(Touch{range(), dtype, access}, stream);
     return data;
   }
+
+  /// Hold this from before `use` until work that writes has been queued.
+  [[nodiscard]] PendingWrite pending_write() const { return PendingWrite(held().lock_for_write()); }
 
   /// Rows `begin` to `end` of the first axis.
   [[nodiscard]] View slice(std::int64_t begin, std::int64_t end) const {
@@ -133,12 +144,14 @@ struct View {
 
   /// `source` must have this view's size.
   void copy_from(const View& source, StreamState<B>& stream) const {
+    const PendingWrite pending = pending_write();
     copy_bytes(use(stream, Access::definite_write), source.use(stream, Access::read), bytes(),
                stream);
   }
 
   /// `source` must have this view's size, and may be freed once this returns.
   void upload(std::span<const std::byte> source, StreamState<B>& stream) const {
+    const PendingWrite pending = pending_write();
     use(stream, Access::definite_write);
     if (source.empty()) return;
     if (Scope<B>* scope = Scope<B>::current()) return scope->upload(data, source, dtype, stream);
@@ -161,6 +174,7 @@ struct View {
 
   /// Sets every element to `element`, with memsets alone, so that no kernel is needed.
   void fill(std::span<const std::byte> element, StreamState<B>& stream) const {
+    const PendingWrite pending = pending_write();
     use(stream, Access::definite_write);
     if (bytes() == 0) return;
     const typename B::OnDevice on(stream.device());

@@ -90,6 +90,13 @@ class Digest {
   std::uint32_t crc_ = 0;
 };
 
+/// The context has a checksum of its own, since release 0.1 must still find the target's right.
+inline std::uint32_t checksum(const SavedContext& context) {
+  Digest digest;
+  digest.add(context);
+  return digest.value();
+}
+
 /// `blobs` are those of the modules, the buffers, and then the sample's inputs and outcomes.
 /// Including their checksums catches blobs that are intact but in the wrong place.
 inline std::uint32_t checksum(const Package& package, const std::vector<Blob>& blobs) {

@@ -114,6 +114,7 @@ class Document {
     std::vector<std::string> features = reporting_damage(
         [&] { return root()["requires"].list([](JsonValue name) { return name.string(); }); });
     has_weights_file_ = std::erase(features, weights_feature) != 0;
+    std::erase(features, limits_feature);
     if (!features.empty()) {
       features.resize(std::min<std::size_t>(features.size(), 8));  // enough for a message
       throw FormatError(text("it requires ", join(features, excerpt),

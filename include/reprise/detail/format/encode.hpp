@@ -2,6 +2,7 @@
 
 // Prints a valid package as JSON. decode.hpp reads it.
 
+#include <reprise/detail/format/checksum.hpp>
 #include <reprise/detail/format/fields.hpp>
 #include <reprise/detail/format/json_text.hpp>
 #include <reprise/detail/format/schema.hpp>
@@ -153,14 +154,16 @@ inline std::string encode_head(const Package& package,
   Encoder document(shared);
   JsonObject& out = document.object();
   out.string("format", format_name).integer("version", format_version);
+  std::vector<std::string> features;
+  if (weights) features.push_back(json_string(weights_feature));
+  if (package.context && package.context->limits != DeviceLimits{})
+    features.push_back(json_string(limits_feature));
+  out.json("requires", json_array(features, std::identity{}));
   if (weights) {
     JsonObject record;
     record.string("file", weights->file).integer("bytes", weights->bytes);
     record.string("header_crc32c", hex(weights->header_crc32c, 8));
-    out.json("requires", enclose('[', {json_string(weights_feature)}, ']'));
     out.json("weights", record.str());
-  } else {
-    out.json("requires", "[]");
   }
   JsonObject metadata;
   for (const auto& [key, value] : package.metadata) metadata.string(key, value);
@@ -169,6 +172,12 @@ inline std::string encode_head(const Package& package,
 
   Encoder target(shared);
   list_fields(package, target);
+  if (package.context) {
+    Encoder context(shared);
+    list_fields(*package.context, context);
+    context.hexadecimal("crc32c", checksum(*package.context));
+    target.object().json("context", context.object().str());
+  }
   target.hexadecimal("crc32c", std::uint32_t{0});
   std::string head = out.json("targets", enclose('[', {target.object().str()}, ']')).str();
   head.erase(head.rfind('\n'));

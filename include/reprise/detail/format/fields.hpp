@@ -145,6 +145,15 @@ void list_fields(Is<Variant> auto& variant, auto& field) {
   field.optional("varying", variant.varying);
 }
 
+void list_fields(Is<SavedContext> auto& context, auto& field) {
+  field.optional("multiprocessors", context.multiprocessors);
+  field.optional("stack_bytes", context.limits.stack_bytes);
+  field.optional("heap_bytes", context.limits.heap_bytes);
+  field.optional("library_buffers", context.library_buffers);
+  field.optional("undeclared_buffers", context.undeclared_buffers);
+  field.optional("given_sample", context.given_sample);
+}
+
 /// Lists the fields of a target. The metadata and the signature are at the document's top level.
 void list_fields(Is<Package> auto& package, auto& field) {
   auto& function = package.only_function();

@@ -25,6 +25,9 @@ inline constexpr std::size_t max_chunk_bytes = std::size_t{3} << 20;
 
 /// This is listed in `requires` if the weights are in a file of their own.
 inline constexpr std::string_view weights_feature = "safetensors";
+/// This is listed in `requires` if the context has limits, without which kernels would fail.
+inline constexpr std::string_view limits_feature = "limits";
+
 inline constexpr std::string_view weights_extension = ".safetensors";
 
 // In the order of `Source` and `Role`.

@@ -33,8 +33,8 @@ void require_room(const std::vector<Range>& ranges, int device) {
                          " has ", total, " in all; load it on a larger device"));
 }
 
-/// Allocates each buffer that is not in a module variable. Buffers that were close together when
-/// saved keep their distances, and share pages.
+/// Allocates each buffer that is not in a module variable. Buffers keep the distances that they had
+/// when saved, since a kernel may have been given one as a stride.
 template <Backend B>
 std::vector<View<B>> allocate_buffers(const std::vector<Buffer>& buffers, int device) {
   auto& allocator = Context<B>::of(device).allocator();
@@ -45,9 +45,18 @@ std::vector<View<B>> allocate_buffers(const std::vector<Buffer>& buffers, int de
   }
   clusters = merged(std::move(clusters), B::page_bytes);
   require_room<B>(clusters, device);
+  // CUDA's regions of addresses lie terabytes apart, which is too much to reserve.
+  constexpr std::uint64_t farthest = std::uint64_t{1} << 38;
+  const std::vector<Range> groups = merged(clusters, farthest);
   std::vector<std::shared_ptr<std::byte>> memory;
-  memory.reserve(clusters.size());
-  for (const Range& cluster : clusters) memory.push_back(allocator.allocate_like(cluster));
+  memory.reserve(groups.size());
+  for (const Range& group : groups) {
+    const auto from = [&](Address at) {
+      return std::ranges::lower_bound(clusters, at, {}, &Range::base);
+    };
+    memory.push_back(
+        allocator.allocate_like(std::span<const Range>(from(group.base), from(group.end()))));
+  }
 
   std::vector<View<B>> views(buffers.size());
   for (std::size_t i = 0; i < buffers.size(); ++i) {
@@ -56,9 +65,9 @@ std::vector<View<B>> allocate_buffers(const std::vector<Buffer>& buffers, int de
     Range range{0, buffer.bytes()};
     std::shared_ptr<std::byte> owner;
     if (range.bytes != 0) {
-      const auto cluster = std::ranges::upper_bound(clusters, buffer.address, {}, &Range::base) - 1;
-      owner = memory[static_cast<std::size_t>(cluster - clusters.begin())];
-      range.base = address_of(owner.get()) + (buffer.address - cluster->base);
+      const auto group = std::ranges::upper_bound(groups, buffer.address, {}, &Range::base) - 1;
+      owner = memory[static_cast<std::size_t>(group - groups.begin())];
+      range.base = address_of(owner.get()) + (buffer.address - group->base);
     }
     views[i] =
         View<B>::over(allocator.wrap(range, MemoryKind::device, owner), buffer.shape, buffer.dtype);
@@ -144,18 +153,10 @@ inline void release_pages(const FileReader& file) {
   });
 }
 
-/// Loads the file's package on a device, with the contents of its buffers.
+/// Loads the file's package on the current device, with the contents of its buffers.
 template <Backend B>
 std::shared_ptr<Engine<B>> bind(const FileReader& file, int device) {
-  Scope<B>::forbid_waiting();
   const Package& package = file.package();
-  if (const std::string here = B::architecture(device); package.target != here) {
-    throw IncompatibleDevice(text("the file was saved for ", package.target, ", but ", B::name, ':',
-                                  device, " is ", here, "; load it on ", package.target,
-                                  ", or compile and save it again here"));
-  }
-  const typename B::OnDevice on(device);
-
   std::vector<View<B>> views = allocate_buffers<B>(package.buffers, device);
   LoadedCode code;
   {
@@ -182,9 +183,20 @@ std::shared_ptr<Engine<B>> bind(const FileReader& file, int device) {
                       buffer.variable ? buffer.variable->name : ""});
     for (const StoredPointer& pointer : buffer.pointers) live.pointers.push_back(pointer.offset);
   }
+  if (package.context) {
+    for (const std::uint32_t i : package.context->library_buffers)
+      bindings.buffers[i].origin = Origin::library;
+    for (const std::uint32_t i : package.context->undeclared_buffers)
+      bindings.buffers[i].origin = Origin::undeclared;
+    bindings.given_sample = package.context->given_sample;
+  } else {  // release 0.1 did not know which variables kernels write
+    for (const NamedVariable& variable :
+         B::Graphs::variables_named_by(bindings.kernels).variables) {
+      if (!variable.constant) bindings.take_turns(variable.range);
+    }
+  }
   const SavedFunction& function = package.only_function();
-  return std::make_shared<Engine<B>>(function, std::move(bindings), package.metadata,
-                                     function.outcomes);
+  return EngineList<B>::make(function, std::move(bindings), package.metadata, function.outcomes);
 }
 
 }  // namespace reprise::detail

@@ -26,11 +26,18 @@ REPRISE_DETAIL_ENTRY std::filesystem::path weights_path_of(const FileReader& fil
 /// The plan for tensor inputs of these shapes.
 REPRISE_DETAIL_ENTRY Plan plan_for(const FileReader& file, std::span<const Shape> inputs);
 
+/// `LoadOptions`, with the tag taken out.
+struct LoadRequest {
+  int device = 0;
+  bool verify = true;
+  bool fewer_multiprocessors = false;
+};
+
 template <Backend B>
 struct PackageEntry {
   static void save(Engine<B>& engine, const std::filesystem::path& path,
                    const SaveOptions& options);
-  static std::shared_ptr<Engine<B>> load(const FileReader& file, int device);
+  static std::shared_ptr<Engine<B>> load(const FileReader& file, const LoadRequest& request);
 };
 
 }  // namespace reprise::detail

@@ -4,6 +4,7 @@
 #include <reprise/detail/format/reader.hpp>
 #include <reprise/detail/package/bind.hpp>
 #include <reprise/detail/package/entry.hpp>
+#include <reprise/detail/package/load.hpp>
 #include <reprise/detail/package/save.hpp>
 #include <reprise/detail/program/validate.hpp>
 #include <reprise/detail/runtime/shape_matcher.hpp>
@@ -49,8 +50,9 @@ void PackageEntry<B>::save(Engine<B>& engine, const std::filesystem::path& path,
 }
 
 template <Backend B>
-std::shared_ptr<Engine<B>> PackageEntry<B>::load(const FileReader& file, int device) {
-  return bind<B>(file, device);
+std::shared_ptr<Engine<B>> PackageEntry<B>::load(const FileReader& file,
+                                                 const LoadRequest& request) {
+  return load_engine<B>(file, request);
 }
 
 }  // namespace reprise::detail

@@ -26,18 +26,24 @@ namespace reprise::detail {
 template <Backend B>
 struct Extracted {
   Package package;
-  std::vector<LiveBuffer<B>> memory;  ///< For each of the package's buffers.
+  Bindings<B> bindings;  ///< With a buffer for each of the package's.
 
-  /// Part of a buffer as a file holds it: scratch and stored pointers are zeros.
+  /// Part of a buffer as a file holds it: scratch, stored pointers and what is withheld are zeros.
   void read(std::size_t index, std::uint64_t offset, std::span<std::byte> out,
             StreamState<B>& stream) const {
-    const LiveBuffer<B>& buffer = memory[index];
+    const LiveBuffer<B>& buffer = bindings.buffers[index];
     if (buffer.role == Role::scratch) {
       std::ranges::fill(out, std::byte{0});
       return;
     }
     const Range wanted{offset, out.size()};
     part(buffer.view, wanted).download(out.data(), stream);
+    const Range live{buffer.range().base + offset, out.size()};
+    for (auto hidden = std::ranges::upper_bound(buffer.withheld, live.base, {}, &Range::end);
+         hidden != buffer.withheld.end() && hidden->base < live.end(); ++hidden) {
+      const Range shared = intersection(*hidden, live);
+      std::ranges::fill(out.subspan(shared.base - live.base, shared.bytes), std::byte{0});
+    }
     const auto end_of = [](std::uint64_t pointer) { return pointer + sizeof(Address); };
     for (auto pointer = std::ranges::upper_bound(buffer.pointers, offset, {}, end_of);
          pointer != buffer.pointers.end() && *pointer < wanted.end(); ++pointer) {
@@ -62,15 +68,18 @@ class Extractor {
                  std::move(saved.code),
                  {},
                  {{engine.function()}}},
-        own_buffers_(map_.size()) {}
+        own_buffers_(map_.size()) {
+    const auto count = static_cast<std::uint32_t>(B::multiprocessors(bindings_.device));
+    package_.context = {package_.code.modules.empty() ? 0 : count, saved.limits};
+  }
 
   Extracted<B> run() && {
     for (std::uint32_t i = 0; i < variables_.size(); ++i) {
       variable_index_.add(variables_[i].range, i);
-      map_.add_area(view_of(variables_[i]), Role::weight);
+      map_.add_area(view_of(variables_[i]), Role::state);
     }
     for (const LiveVariable& variable : variables_) {
-      if (variable.changed) map_.add_rest(view_of(variable), Role::weight);
+      if (variable.reached && variable.changed) map_.add_rest(view_of(variable), Role::state);
     }
     describe_new_buffers();
     // Walk only from buffers that are in use. One that nothing points to, such as the pointer table
@@ -88,14 +97,25 @@ class Extractor {
       offsets.clear();
       for (const StoredPointer& pointer : package_.buffers[i].pointers)
         offsets.push_back(pointer.offset);
+      note_origin(static_cast<std::uint32_t>(i));
     }
-    return {std::move(package_), std::move(bindings_.buffers)};
+    return {std::move(package_), std::move(bindings_)};
   }
 
  private:
   [[nodiscard]] View<B> view_of(const LiveVariable& variable) const {
     auto& allocator = Context<B>::of(bindings_.device).allocator();
     return part(allocator.wrap(variable.range, MemoryKind::device, nullptr), variable.range);
+  }
+
+  void note_origin(std::uint32_t number) {
+    const LiveBuffer<B>& buffer = bindings_.buffers[number];
+    const std::optional<std::uint32_t> variable = variable_index_.find(buffer.range().base);
+    if (buffer.origin == Origin::library) package_.context->library_buffers.push_back(number);
+    // A variable that is as the cubin has it gives nothing away.
+    if (buffer.origin == Origin::undeclared && buffer.role != Role::scratch &&
+        (!variable || variables_[*variable].changed))
+      package_.context->undeclared_buffers.push_back(number);
   }
 
   /// Adds to the package the buffers that it lacks. Each is a root of the walk, unless it is one of
@@ -126,10 +146,11 @@ class Extractor {
     const std::vector<std::uint32_t> found = variable_index_.overlapping(range);
     if (found.empty()) return std::nullopt;
     const LiveVariable& variable = variables_[found.front()];
-    if (variable.linked) {
-      throw CaptureError(text("cannot save the module variable ", variable.name,
-                              ": it is initialised with addresses that only the driver can fill "
-                              "in, and is changed or pointed at; set it from the host instead"));
+    if (variable.holds_code_address) {
+      throw CaptureError(
+          text("cannot save the module variable ", variable.name,
+               ": it is initialised with addresses of functions, which only the driver can fill "
+               "in, and is changed or pointed at; keep the data in another variable"));
     }
     if (intersection(range, variable.range) != range) {
       throw CaptureError(text("cannot save ", buffer.label(),
@@ -141,11 +162,32 @@ class Extractor {
   }
 
   void follow(const StoredWord& word) {
+    const auto holder = [&]() -> const LiveBuffer<B>& { return bindings_.buffers[word.holder]; };
     const auto refuse = [&](const auto&... why) {
-      throw CaptureError(
-          text("cannot save ", bindings_.buffers[word.holder].label(), ": ", why...));
+      throw CaptureError(text("cannot save ", holder().label(), ": ", why...));
     };
+    if (word.reading == Reading::integer || word.reading == Reading::other_type) {
+      if (!map_.resembles_pointer(word)) return;
+      refuse("its ", holder().view.dtype, " elements hold what reads as a device address, at byte ",
+             word.offset,
+             "; declare a view of it as uint64 if it holds pointers, and as int8 if it is data");
+    }
+    // A library's workspace may still point to the arguments of its last call.
+    const bool is_stale = holder().origin == Origin::library && holder().variable.empty() &&
+                          !map_.find(word.address) &&
+                          Context<B>::of(bindings_.device).allocator().find(word.address);
+    if (is_stale) return;
+
+    const std::uint32_t known = map_.size();
     const auto [target, host_memory] = map_.resolve(word.address);
+    for (std::uint32_t i = known; i < map_.size(); ++i) {
+      LiveBuffer<B>& found = bindings_.buffers[i];
+      found.reached_by = "a pointer in " + holder().label();
+      // The author of a declared table has put this tensor there.
+      const bool is_whole_tensor =
+          found.view.storage->keeps_alive() && found.range().base == word.address;
+      if (is_whole_tensor && !holder().name.empty()) found.origin = Origin::declared;
+    }
     if (host_memory) {
       refuse("it holds a pointer to ", host_memory_name(*host_memory),
              "; keep the data on the device");

@@ -18,7 +18,8 @@ namespace reprise::detail {
 inline std::vector<Link> links_by_address(const Trace& trace) {
   std::vector<Link> links;
   for_each_word(trace.graph, [&](Word word, Address value, Effect /*effect*/) {
-    if (const auto region = trace.region_at(value)) links.push_back({word, *region});
+    if (const auto region = trace.region_at(value); region && trace.may_be_pointer(word))
+      links.push_back({word, *region});
   });
   return links;
 }

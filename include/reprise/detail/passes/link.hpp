@@ -56,6 +56,22 @@ inline std::vector<Link> find_links(const Trace& a, const Trace& b) {
   return links;
 }
 
+/// The first kernel node that got other numbers in `b` than in `a`, apart from its links.
+inline std::optional<std::uint32_t> first_unsteady_node(const Trace& a, const Trace& b,
+                                                        std::span<const Link> links) {
+  for (std::uint32_t n = 0; n < a.graph.nodes.size(); ++n) {
+    const Bytes& first = a.graph.nodes[n].params;
+    const Bytes& second = b.graph.nodes[n].params;
+    if (kernel_op(a.graph.nodes[n]) == nullptr) continue;
+    for (std::uint32_t at = 0; at < first.size(); ++at) {
+      if (first[at] != second[at] &&
+          !std::ranges::binary_search(links, Word{n, at / 8 * 8}, {}, &Link::word))
+        return n;
+    }
+  }
+  return std::nullopt;
+}
+
 /// Whether links found at another shape describe `trace` too, which spares a second capture: each
 /// linked word lies in its region, and no other word lies in any.
 inline bool links_hold(const Trace& trace, std::span<const Link> links) {
@@ -109,6 +125,8 @@ Schedule link(const Trace& trace, std::span<const Link> links, FindBuffer find_b
       const Region& region = trace.regions()[i];
       const bool by_value = region.source == Source::seed || region.source == Source::draw;
       add_use(word, i, value - region.range.base, by_value ? Effect::read : effect);
+    } else if (!trace.may_be_pointer(word)) {
+      return;
     } else if (const auto area = trace.scratch_at(value)) {
       add_use(word, first_scratch + *area, value - aligned_base(trace.scratch[*area]), effect);
     } else if (const std::optional<BufferOffset> place = find_buffer(word, value, effect)) {

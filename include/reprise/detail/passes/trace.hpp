@@ -44,6 +44,9 @@ class Trace {
   std::vector<Relocation> scalars;
   std::vector<Shape> outputs;
   std::uint64_t draws = 0;
+  /// For each kernel, where its parameters lie. An empty list, or none, says that this is not
+  /// known.
+  const std::vector<std::vector<Range>>* parameters = nullptr;
 
   [[nodiscard]] const std::vector<Region>& regions() const noexcept { return regions_; }
 
@@ -51,6 +54,15 @@ class Trace {
     index_.add({region.range.base, region.range.bytes + 1},
                static_cast<std::uint32_t>(regions_.size()));
     regions_.push_back(region);
+  }
+
+  /// False for a word that is made of several of a kernel's parameters, such as two `int`s.
+  [[nodiscard]] bool may_be_pointer(Word word) const {
+    const KernelOp* op = kernel_op(graph.nodes[word.node]);
+    if (op == nullptr || parameters == nullptr || (*parameters)[op->kernel].empty()) return true;
+    return std::ranges::any_of((*parameters)[op->kernel], [&](const Range& parameter) {
+      return parameter.base <= word.offset && word.offset + sizeof(Address) <= parameter.end();
+    });
   }
 
   /// Whether an address is in a region, or just past one.

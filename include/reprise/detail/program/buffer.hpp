@@ -20,6 +20,14 @@ enum class Role : std::uint8_t {
   scratch,
 };
 
+/// On what grounds a file may hold some memory's contents.
+enum class Origin : std::uint8_t {
+  declared,    ///< The author declared it, or the function uses it as a tensor or a variable.
+  library,     ///< A CUDA library allocated it.
+  undeclared,  ///< It may hold anything of the caller's, so it is saved only on request.
+  withheld,    ///< Its contents mean nothing to a call, so a file holds zeros.
+};
+
 /// A place in one of an executable's buffers. It may lie before or past the buffer's bytes.
 struct BufferOffset {
   std::uint32_t buffer = 0;

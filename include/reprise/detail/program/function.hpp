@@ -38,6 +38,8 @@ struct Sample {
   /// For each input, bytes that are repeated or cut to fit it. An empty list stands for zeros.
   std::vector<Bytes> inputs{};
   std::optional<double> tolerance{};
+  /// The inputs whose values are the caller's own, which `save` writes only on request.
+  std::vector<std::size_t> given{};
   bool operator==(const Sample&) const = default;
 };
 

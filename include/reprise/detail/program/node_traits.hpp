@@ -26,6 +26,7 @@ struct NodeTraits {
   std::size_t address_bytes = 0;  ///< Only this many bytes of its parameters can hold addresses.
   Effect first_effect = Effect::unknown;  ///< On what the first word points to.
   Effect other_effect = Effect::unknown;  ///< On what each later word points to.
+  std::uint64_t reach = 0;  ///< The bytes that it works on at each pointer; 0 if that is not known.
 
   [[nodiscard]] Effect effect_at(std::uint32_t offset) const {
     return offset == 0 ? first_effect : other_effect;
@@ -38,8 +39,9 @@ inline NodeTraits traits_of(const Node& node) {
       [&](const KernelOp&) {
         return NodeTraits{"kernel", "the kernel", false, node.params.size()};
       },
-      [](const CopyOp&) {
-        return NodeTraits{"copy", "a copy", false, 16, Effect::write, Effect::read};
+      [](const CopyOp& op) {
+        const std::uint64_t reach = op.height * op.depth == 1 ? op.width : 0;
+        return NodeTraits{"copy", "a copy", false, 16, Effect::write, Effect::read, reach};
       },
       [](const FillOp&) { return NodeTraits{"fill", "a memset", false, 8, Effect::write}; },
       [](const HostOp&) { return NodeTraits{"host", "a host callback", true}; });

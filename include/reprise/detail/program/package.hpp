@@ -32,12 +32,24 @@ struct SavedFunction : Function {
   bool operator==(const SavedFunction&) const = default;
 };
 
+/// What a package takes from the process that saved it, and where its contents came from.
+struct SavedContext {
+  std::uint32_t multiprocessors = 0;  ///< 0 on `cpu`.
+  DeviceLimits limits{};
+  std::vector<std::uint32_t> library_buffers{};     ///< Those whose origin is a library.
+  std::vector<std::uint32_t> undeclared_buffers{};  ///< Those that were saved on request.
+  bool given_sample = false;                        ///< The sample holds the caller's own values.
+
+  bool operator==(const SavedContext&) const = default;
+};
+
 struct Package {
   std::string target;  ///< "cpu", or an architecture such as "sm_90".
   Metadata metadata{};
   Code code{};
   std::vector<Buffer> buffers{};
   std::vector<SavedFunction> functions{};  ///< They share the code and the buffers.
+  std::optional<SavedContext> context{};   ///< A file of release 0.1 has none.
 
   /// The function of a package that has only one, as each file of version 1 does.
   [[nodiscard]] const SavedFunction& only_function() const { return functions.front(); }

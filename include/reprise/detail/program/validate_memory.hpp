@@ -64,6 +64,13 @@ inline void check_buffers(const std::vector<Buffer>& buffers, const Code& code) 
   }
 }
 
+inline void check_context(const SavedContext& context, std::size_t buffers) {
+  for (const auto* list : {&context.library_buffers, &context.undeclared_buffers}) {
+    for (const std::uint32_t buffer : *list)
+      require(buffer < buffers, "the context names buffer ", buffer, " of ", buffers);
+  }
+}
+
 /// The size of each tensor that has an outcome when `plan` runs as shape number `shape`.
 inline std::vector<std::uint64_t> outcome_sizes(const Signature& signature,
                                                 const std::vector<Buffer>& buffers,

@@ -24,8 +24,8 @@ inline bool reads_as_two_numbers(Address word) {
 }
 
 /// Calls `visit(offset, word)` on each aligned word of `contents`, which lie at `base`, that is
-/// worth asking the driver about. Half-precision data is full of words below 2^48, so in raw bytes
-/// a word must also be low, or near memory that is mapped.
+/// worth asking the driver about. Half-precision data is full of words below 2^48, so outside
+/// 64-bit integers a word must also be low, or near memory that is mapped.
 template <class Visit>
 void for_each_address(std::span<const std::byte> contents, Address base, DType dtype, Visit visit) {
   constexpr Range any{Address{1} << 32, Address{1} << 48};
@@ -36,7 +36,8 @@ void for_each_address(std::span<const std::byte> contents, Address base, DType d
     const auto near = [&](Address other) {
       return std::max(word, other) - std::min(word, other) < low_addresses;
     };
-    if (dtype != DType::uint8 || near(0) || near(base) || near(mapped)) visit(at, word);
+    if (dtype == DType::uint64 || dtype == DType::int64 || near(0) || near(base) || near(mapped))
+      visit(at, word);
   }
 }
 

@@ -20,8 +20,9 @@ template <Backend B>
 class Backups {
  public:
   /// Backups stop going to the device once this share of the memory that is free now is in use.
-  Backups(int device, double share)
-      : stream_(StreamRegistry<B>::create(device, 0)), share_(share) {}
+  Backups(int device, double share) : stream_(StreamRegistry<B>::create(device, 0)), share_(share) {
+    stream_->serve_claims();
+  }
 
   /// A stream of its own, which all work on backups uses.
   [[nodiscard]] StreamState<B>& stream() const noexcept { return *stream_; }

@@ -62,6 +62,18 @@ void copy_and_wait(const View<B>& target, const View<B>& source, StreamState<B>&
   B::synchronize(stream.handle());
 }
 
+/// Zeroes the parts of a tensor from `empty` that still hold what an earlier tensor left there.
+template <Backend B>
+void zero_unwritten(Storage<B>& storage, StreamState<B>& stream) {
+  const std::vector<Range> parts = storage.take_unwritten();
+  if (parts.empty()) return;
+  const typename B::RelaxedCaptureMode relaxed;
+  storage.order(stream, Access::write);
+  for (const Range& range : parts)
+    B::fill(pointer_to(range.base), 0, FillOp{1, range.bytes}, stream.handle());
+  B::synchronize(stream.handle());
+}
+
 /// Whether two views of one size hold the same bytes. Either may be a backup on the host.
 template <Backend B>
 bool same_contents(const View<B>& a, const View<B>& b, StreamState<B>& stream) {
@@ -77,6 +89,16 @@ bool same_contents(const View<B>& a, const View<B>& b, StreamState<B>& stream) {
   return std::ranges::all_of(pieces_of({0, a.bytes()}), [&](Range piece) {
     return contents_of(part(a, piece), stream) == contents_of(part(b, piece), stream);
   });
+}
+
+/// Whether a view holds nothing but `element`, over and over.
+template <Backend B>
+bool holds_only(const View<B>& view, const Bytes& element, StreamState<B>& stream) {
+  if (view.bytes() == 0) return true;
+  // The first is right, and each equals the next.
+  const std::uint64_t rest = view.bytes() - element.size();
+  return contents_of(part(view, Range{0, element.size()}), stream) == element &&
+         same_contents(part(view, Range{0, rest}), part(view, Range{element.size(), rest}), stream);
 }
 
 }  // namespace reprise::detail

@@ -23,7 +23,7 @@ void ProofEntry<B>::verify(Engine<B>& engine) {
   const typename B::OnDevice on(engine.bindings().device);
   std::optional<std::string> found;
   engine.between_calls([&] {
-    const auto run = [&] { return run_own_sample<B>(engine, engine.bindings().buffers); };
+    const auto run = [&] { return run_own_sample<B>(engine, *sample, engine.bindings()); };
     const SampleResult<B> first = run();
     found = saved ? first.difference_from(*saved, sample->tolerance)
                   : run().difference_from(first.outcomes, sample->tolerance);

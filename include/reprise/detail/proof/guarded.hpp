@@ -48,11 +48,7 @@ class GuardedTensors {
     RangeSet tensors;
     for (const View<B>& view : views_) tensors.add(view.range());
     return std::ranges::all_of(tensors.gaps_in(all_.range()), [&](Range range) {
-      // The first byte is the filler, and each byte equals the next.
-      const View<B> guard = part(all_.storage, range);
-      return contents_of(part(guard, {0, 1}), stream_).front() == filler_ &&
-             same_contents(part(guard, {0, range.bytes - 1}), part(guard, {1, range.bytes - 1}),
-                           stream_);
+      return holds_only(part(all_.storage, range), Bytes{filler_}, stream_);
     });
   }
 

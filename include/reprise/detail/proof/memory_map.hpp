@@ -20,9 +20,11 @@ namespace reprise::detail {
 
 /// What it would mean if a stored word turned out to be a live address.
 enum class Reading : std::uint8_t {
-  pointer,         ///< It is in 64-bit integers, or in untyped bytes and unlike ordinary numbers.
+  pointer,         ///< It is in `uint64`, or in untyped bytes and unlike ordinary numbers.
   two_numbers,     ///< It is in untyped bytes, and may as well be two ordinary numbers.
   declared_bytes,  ///< It is in a declared `uint8` tensor, whose author may have meant either.
+  integer,         ///< It is in `int64`, which holds offsets and pointers alike.
+  other_type,      ///< It is in a small tensor of another type, which may hold a struct.
 };
 
 /// A word in a buffer that may be an address.
@@ -33,13 +35,19 @@ struct StoredWord {
   Reading reading = Reading::pointer;
 };
 
-/// Whether live addresses in a buffer are taken for pointers: it has 64-bit integers, or bytes of
-/// no declared type.
+/// How the words of a buffer read, or nothing if it is not searched. `int8` is the way to declare
+/// data. A large tensor of numbers is no struct, and would take long to search.
 template <Backend B>
-bool holds_pointers(const LiveBuffer<B>& buffer) {
+std::optional<Reading> reading_of(const LiveBuffer<B>& buffer) {
+  constexpr std::size_t largest_struct = std::size_t{256} << 10;
   const DType dtype = buffer.view.dtype;
-  return buffer.role != Role::scratch && (dtype == DType::int64 || dtype == DType::uint64 ||
-                                          (dtype == DType::uint8 && buffer.name.empty()));
+  if (buffer.role == Role::scratch) return std::nullopt;
+  if (dtype == DType::uint64) return Reading::pointer;
+  if (dtype == DType::int64) return Reading::integer;
+  if (dtype == DType::uint8)
+    return buffer.name.empty() ? Reading::pointer : Reading::declared_bytes;
+  if (dtype == DType::int8 || buffer.view.bytes() > largest_struct) return std::nullopt;
+  return Reading::other_type;
 }
 
 /// An executable's buffers by address, and the walk that finds all the memory that they lead to.
@@ -105,15 +113,28 @@ class MemoryMap {
   }
 
   /// As `find`, but other memory at the address becomes a buffer, and an address just past a buffer
-  /// counts as its end. A tensor of ours takes `tensor_role`; the memory of others is state.
-  Target resolve(Address address, Role tensor_role = Role::state) {
+  /// counts as its end. What is found is state, since a kernel may write wherever it has a pointer.
+  Target resolve(Address address) {
     Target target{find(address)};
     if (target.place) return target;
-    target.host_memory = discover(address, tensor_role);
+    target.host_memory = discover(address);
     target.place = find(address);
     if (target.place) return target;
     if (const auto before = index_.find(address - 1)) target.place = place_in(*before, address);
     return target;
+  }
+
+  /// Whether a word of a type that is not meant for pointers is too much like one to pass for data:
+  /// it is the start of something, or a 64-bit integer far above any offset. The memory of other
+  /// executables does not count, since no kernel of this one is meant to reach it.
+  [[nodiscard]] bool resembles_pointer(const StoredWord& word) const {
+    const bool high = word.reading == Reading::integer && word.address >= low_addresses;
+    if (const auto place = find(word.address))
+      return word.reading == Reading::integer || place->offset == 0;
+    if (!high && word.address % device_alignment != 0) return false;
+    if (Context<B>::of(bindings_.device).allocator().is_mapped(word.address)) return false;
+    const StorageRef<B> storage = storage_at<B>(bindings_.device, word.address);
+    return storage && (high || storage->range().base == word.address);
   }
 
   /// Has the next walk search a buffer, unless an earlier one did.
@@ -128,12 +149,16 @@ class MemoryMap {
     for (; !unsearched_.empty(); unsearched_.pop_front()) {
       const std::uint32_t holder = unsearched_.front();
       const LiveBuffer<B> buffer = buffers_[holder];  // a copy, since `follow` may add buffers
-      const bool untyped = buffer.view.dtype == DType::uint8 && buffer.role != Role::scratch;
-      if (!holds_pointers(buffer) && !untyped) continue;
+      const std::optional<Reading> reading = reading_of(buffer);
+      if (!reading) continue;
       for (const Range& piece : pieces_of(buffer.range())) {
         for (const StoredWord& word :
-             words_in(holder, buffer, piece, read(part(buffer.view.storage, piece))))
-          follow(word);
+             words_in(holder, buffer, *reading, piece, read(part(buffer.view.storage, piece)))) {
+          const auto hides = [&](const Range& range) {
+            return range.contains(buffer.range().base + word.offset);
+          };
+          if (std::ranges::none_of(buffer.withheld, hides)) follow(word);
+        }
       }
     }
   }
@@ -150,7 +175,7 @@ class MemoryMap {
   }
 
   /// Adds the memory at an address that no buffer holds. Returns its kind if no file can hold it.
-  std::optional<MemoryKind> discover(Address address, Role tensor_role) {
+  std::optional<MemoryKind> discover(Address address) {
     if (const auto area = area_index_.find(address)) {
       add_rest(areas_[*area].first, areas_[*area].second);
       return std::nullopt;
@@ -163,15 +188,24 @@ class MemoryMap {
     const bool ours = storage->keeps_alive();
     // CUDA does not say whether each variable of a module is an allocation of its own.
     const Range variable = ours ? Range{} : B::Graphs::variable_at(bindings_.kernels, address);
-    for (const Range& gap : undescribed(variable.bytes != 0 ? variable : storage->range()))
-      add({"", ours ? tensor_role : Role::state, part(storage, gap)});
+    const bool library = !ours && B::Graphs::is_from_library(storage->range().base);
+    const bool is_variable = variable.bytes != 0;
+    const Origin origin = library       ? Origin::library
+                          : is_variable ? Origin::declared
+                                        : Origin::undeclared;
+    for (const Range& gap : undescribed(is_variable ? variable : storage->range()))
+      add({.name = "",
+           .role = Role::state,
+           .view = part(storage, gap),
+           .origin = origin,
+           .shared = origin == Origin::undeclared});
     return kind == MemoryKind::device ? std::nullopt : std::optional(kind);
   }
 
   static std::vector<StoredWord> words_in(std::uint32_t holder, const LiveBuffer<B>& buffer,
-                                          Range piece, const Bytes& contents) {
-    const bool typed = buffer.view.dtype != DType::uint8;
-    const bool declared_bytes = !holds_pointers(buffer);
+                                          Reading reading, Range piece, const Bytes& contents) {
+    const bool untyped = reading == Reading::pointer && buffer.view.dtype == DType::uint8;
+    const bool declared_bytes = reading == Reading::declared_bytes;
     const std::uint64_t first = piece.base - buffer.range().base;
     std::vector<StoredWord> words;
 
@@ -184,11 +218,8 @@ class MemoryMap {
       if (std::ranges::binary_search(buffer.pointers, first + at)) return;
       // Declared bytes, such as a map of labels, read as low addresses too often to doubt them all.
       if (declared_bytes && word < low_addresses && word % device_alignment != 0) return;
-      const bool numbers = !typed && reads_as_two_numbers(word);
       words.push_back({holder, first + at, word,
-                       declared_bytes ? Reading::declared_bytes
-                       : numbers      ? Reading::two_numbers
-                                      : Reading::pointer});
+                       untyped && reads_as_two_numbers(word) ? Reading::two_numbers : reading});
     });
     std::ranges::sort(words, {}, &StoredWord::offset);
     return words;

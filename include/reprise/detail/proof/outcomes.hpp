@@ -27,13 +27,14 @@ struct SampleResult {
   /// The memory of each outcome. While this lives, another run's arguments are elsewhere.
   std::vector<Labelled<B>> sources;
   std::vector<View<B>> arguments;
+  std::optional<Instance<B>> instance;  ///< What ran it.
 
   /// Where this run first differs from `expected`, as text.
   [[nodiscard]] std::optional<std::string> difference_from(std::span<const Outcome> expected,
                                                            std::optional<double> tolerance) const {
     for (std::size_t i = 0; i < outcomes.size(); ++i) {
       if (expected[i].crc32c == outcomes[i].crc32c) continue;
-      const auto& [label, view] = sources[i];
+      const auto& [label, view, may_hold_addresses] = sources[i];
       if (!tolerance) return label + " differs";
       if (expected[i].contents.size() != view.bytes()) return label + " changes size";
       const auto found =
@@ -44,46 +45,65 @@ struct SampleResult {
   }
 };
 
-/// Backs up all that a call may write, and returns it. A kernel can write a variable by its name.
 template <Backend B>
-std::vector<View<B>> back_up_state(std::span<const LiveBuffer<B>> buffers,
-                                   Checkpoint<B>& checkpoint) {
-  std::vector<View<B>> state;
-  for (const LiveBuffer<B>& buffer : buffers) {
-    if (buffer.role == Role::state || !buffer.variable.empty())
-      checkpoint.add(state.emplace_back(buffer.view));
-  }
-  return state;
+void require_present(const LiveBuffer<B>& buffer) {
+  if (!buffer.view.storage->is_gone()) return;
+  throw CaptureError(
+      text(buffer.label(),
+           " has been freed, and the graph still points there; if it is a workspace that grows, "
+           "size it first for the largest shape, and keep it for as long as the executable"));
 }
 
-/// Leaves state as it was. `buffers` are the engine's, and any more that `extract` has found. No
-/// call may be queued meanwhile.
+/// Backs up all that a call may write, and returns the setup that puts it back.
 template <Backend B>
-SampleResult<B> run_own_sample(const Engine<B>& engine, std::span<const LiveBuffer<B>> buffers) {
+SampleSetup<B> back_up_state(const Signature& signature, const Bindings<B>& bindings,
+                             Checkpoint<B>& checkpoint, StreamState<B>& stream) {
+  SampleSetup<B> setup{signature, stream, checkpoint};
+  auto& allocator = Context<B>::of(bindings.device).allocator();
+  for (const LiveBuffer<B>& buffer : bindings.buffers) {
+    require_present(buffer);
+    // Files of release 0.1 call every module variable a weight.
+    if (buffer.role == Role::weight && buffer.variable.empty()) continue;
+    // A loaded executable's scratch is nobody else's, and may be large.
+    if (buffer.role == Role::scratch && allocator.is_mapped(buffer.range().base)) continue;
+    checkpoint.add((buffer.shared ? setup.shared : setup.restored).emplace_back(buffer.view));
+    if (has_outcome(buffer)) setup.observed.push_back({buffer.label(), buffer.view});
+  }
+  for (const auto& [storage, touch] : bindings.held) {
+    if (!only_reads(touch.access))
+      checkpoint.add(setup.restored.emplace_back(part(storage, touch.range)));
+  }
+  return setup;
+}
+
+/// Leaves memory as it was. `bindings` are the engine's, with any more buffers that `extract` has
+/// found. The caller must be `between_calls`, or alone in knowing the engine.
+template <Backend B>
+SampleResult<B> run_own_sample(const Engine<B>& engine, const Sample& sample,
+                               const Bindings<B>& bindings) {
   const Signature& signature = engine.function().signature;
-  const Sample& sample = *engine.function().sample;
   const Plan plan = engine.plan(sample.shape);
-  Backups<B> backups(engine.bindings().device, 0.75);
+  Backups<B> backups(bindings.device, 0.75);
   StreamState<B>& stream = backups.stream();
 
   SampleResult<B> result;
   result.arguments =
       allocate_arguments(signature, sizes_at(signature, sample.shape), plan.outputs, stream);
-  const auto inputs = std::span(std::as_const(result.arguments)).first(signature.inputs.size());
   std::vector<Bytes> values;
-  for (const View<B>& input : inputs)
-    values.push_back(repeated(sample.inputs[values.size()], input.bytes()));
+  for (std::size_t i = 0; i < sample.inputs.size(); ++i)
+    values.push_back(repeated(sample.inputs[i], result.arguments[i].bytes()));
 
+  Claims<B> claims(true);
+  for (const LiveBuffer<B>& buffer : engine.bindings().buffers) {
+    if (buffer.role != Role::weight && !buffer.shared) claims.add(buffer.view.storage, true);
+  }
   engine.order(stream);
   Checkpoint<B> checkpoint(backups);
-  SampleSetup<B> setup{signature, stream, checkpoint, back_up_state(buffers, checkpoint)};
-  for (const LiveBuffer<B>& buffer : buffers) {
-    if (has_outcome(buffer)) setup.observed.push_back({buffer.label(), buffer.view});
-  }
-  const auto work = [&] {
-    return replay<B>(setup, plan, engine.bindings(), result.arguments, values, Draw{});
-  };
-  run_sample<B>(setup, inputs, values, work, [&](const Labelled<B>& source) {
+  const SampleSetup<B> setup = back_up_state(signature, bindings, checkpoint, stream);
+  const Replay<B> replay{plan, bindings, result.arguments, values};
+  result.instance.emplace(plan, values.size(), engine.bindings());
+  const auto work = [&] { return replay.run(signature, stream, *result.instance); };
+  run_sample<B>(setup, replay, work, [&](const Labelled<B>& source) {
     result.sources.push_back(source);
     Outcome& outcome = result.outcomes.emplace_back();
     for (const Range& piece : pieces_of({0, source.view.bytes()})) {

@@ -24,23 +24,28 @@ constexpr DType part_of(DType dtype) {
   return dtype == DType::complex128 ? DType::float64 : dtype;
 }
 
-/// The range of seeded floats. Each hides faults that the other shows: roots and logarithms make
-/// NaNs of the wide one, and a ReLU or a clamp does nothing to the narrow one.
+/// The kind of generated values. Each hides faults that the other shows: roots and logarithms make
+/// NaNs of the wide floats, a ReLU does nothing to the narrow ones, and a mask of zeros masks
+/// nothing. Integers may be indices, so they are never larger than 1.
 enum class Spread : std::uint8_t {
-  narrow,  ///< (0, 1]
-  wide,    ///< (-8, 8]
+  narrow,       ///< Floats in (0, 1], and integers of 0.
+  wide_floats,  ///< Floats in (-8, 8], and integers of 0.
+  wide,         ///< The same floats, and integers of 1.
 };
 
-/// Whether `spread` makes a difference to this input's sample.
-inline bool has_seeded_floats(const InputRequest& input) {
-  return input.sample.empty() && input.dtype >= DType::float16;
+constexpr bool is_floating(DType dtype) { return dtype >= DType::float16; }
+
+/// The bytes of the number 1.
+inline Bytes one_of(DType dtype) {
+  Bytes one(size_of(dtype));
+  visit_dtype(part_of(dtype), [&]<class T>(T /*type*/) { write_at(one, 0, T(1)); });
+  return one;
 }
 
-/// The user's sample, else seeded floats. Integers may be indices, so they are zeros.
-inline Bytes make_sample(const InputRequest& input, std::size_t bytes, Draw draw, Spread spread) {
-  Bytes sample = repeated(input.sample, bytes);
-  if (!input.sample.empty()) return sample;
-  visit_dtype(part_of(input.dtype), [&]<class T>(T /*type*/) {
+inline Bytes generated(DType dtype, std::size_t bytes, Draw draw, Spread spread) {
+  if (!is_floating(dtype)) return repeated(spread == Spread::wide ? one_of(dtype) : Bytes{}, bytes);
+  Bytes sample(bytes);
+  visit_dtype(part_of(dtype), [&]<class T>(T /*type*/) {
     if constexpr (FloatElement<T>) {
       for (std::size_t at = 0; at < bytes; at += sizeof(T)) {
         const Block128 bits = philox(draw, at);
@@ -52,19 +57,35 @@ inline Bytes make_sample(const InputRequest& input, std::size_t bytes, Draw draw
   return sample;
 }
 
-/// The call that `verify` repeats. Seeded values are a short pattern, which keeps files small.
+/// The user's sample, else a generated one.
+inline Bytes make_sample(const InputRequest& input, std::size_t bytes, Draw draw, Spread spread) {
+  return input.sample.empty() ? generated(input.dtype, bytes, draw, spread)
+                              : repeated(input.sample, bytes);
+}
+
+/// Generated values for input number `input` of a sample. They are a short pattern, which keeps
+/// files small.
+inline Bytes generated_pattern(const Signature& signature, std::uint64_t shape, std::size_t input) {
+  constexpr std::int64_t period = 1021;  // a prime, so that rows differ
+  const Parameter& parameter = signature.inputs[input];
+  if (!is_floating(parameter.dtype)) return {};
+  const std::int64_t count = input_shape(parameter, sizes_at(signature, shape)).count();
+  const auto bytes = static_cast<std::size_t>(std::min(period, count)) * size_of(parameter.dtype);
+  return generated(parameter.dtype, bytes, {0, input}, Spread::narrow);
+}
+
+/// The call that `verify` repeats.
 inline Sample sample_call(const Signature& signature, const std::vector<InputRequest>& inputs,
                           std::optional<double> tolerance) {
-  constexpr std::size_t period = 1021;  // a prime, so that rows differ
   Sample sample{opt_shape(signature), {}, tolerance};
   const std::vector<std::int64_t> sizes = sizes_at(signature, sample.shape);
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    const InputRequest& input = inputs[i];
-    const std::size_t each = size_of(input.dtype);
+    const Bytes& given = inputs[i].sample;
     const auto count = static_cast<std::size_t>(input_shape(signature.inputs[i], sizes).count());
-    const std::size_t bytes = has_seeded_floats(input) ? period * each : input.sample.size();
+    if (!given.empty()) sample.given.push_back(i);
     sample.inputs.push_back(
-        make_sample(input, std::min(bytes, count * each), {0, i}, Spread::narrow));
+        given.empty() ? generated_pattern(signature, sample.shape, i)
+                      : repeated(given, std::min(given.size(), count * size_of(inputs[i].dtype))));
   }
   return sample;
 }

@@ -20,8 +20,7 @@ namespace reprise::detail {
 template <Backend B>
 struct StorageUse {
   StorageRef<B> storage;
-  Access access = Access::read_constant;
-  DType dtype = DType::uint8;  ///< The type that it was first used as.
+  Touch touch{storage->range()};
 };
 
 /// One of an executable's buffers, on the device.
@@ -33,6 +32,11 @@ struct LiveBuffer {
   Address address = address_of(view.data);  ///< See `Buffer::address`.
   std::string variable{};                   ///< The module variable that it is known to lie in.
   std::vector<std::uint64_t> pointers{};    ///< The offsets, ascending, known to hold pointers.
+  Origin origin = Origin::declared;
+  std::vector<Range> withheld{};  ///< The parts, in order, for which a file holds zeros.
+  std::string reached_by{};       ///< What first led to it, for messages.
+  /// It is a whole allocation that nobody described, so other code may be using parts of it.
+  bool shared = false;
 
   [[nodiscard]] Range range() const noexcept { return view.range(); }
 
@@ -51,14 +55,23 @@ struct Bindings {
   int device = 0;
   std::vector<KernelHandle> kernels{};
   std::vector<LiveBuffer<B>> buffers{};
-  /// What each call uses and no file holds: code, pinned memory, host callbacks.
+  /// What each call uses beside the buffers: code, pinned memory, host callbacks, and the module
+  /// variables that a file of release 0.1 left out.
   std::vector<StorageUse<B>> held{};
   std::vector<std::string> unsavable_because{};
+  bool given_sample = false;  ///< The file that it was loaded from held the caller's sample.
 
   void refuse_saving(const std::string& why) {
     constexpr std::size_t enough = 16;  // for one message
     if (unsavable_because.size() < enough && std::ranges::count(unsavable_because, why) == 0)
       unsavable_because.push_back(why);
+  }
+
+  /// Has calls take turns, as they must if kernels write to memory that no buffer describes.
+  void take_turns(Range written = {}) {
+    auto& allocator = Context<B>::of(device).allocator();
+    held.push_back({allocator.wrap(written, MemoryKind::device, nullptr),
+                    Touch{written, DType::uint8, Access::state_write}});
   }
 
   /// Keeps `owner` until the executable is gone and its calls have finished.

@@ -8,6 +8,7 @@
 #include <reprise/detail/program/variants.hpp>
 #include <reprise/detail/runtime/argument_checks.hpp>
 #include <reprise/detail/runtime/bindings.hpp>
+#include <reprise/detail/runtime/engine_list.hpp>
 #include <reprise/detail/runtime/entry.hpp>
 #include <reprise/detail/runtime/instance.hpp>
 #include <reprise/detail/runtime/lanes.hpp>
@@ -36,8 +37,7 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
   using Stream = StreamState<B>;
   using Arguments = std::span<const Argument<B>>;
 
-  /// Makes the `opt` shape ready on the current stream. Only an executable that was loaded has
-  /// `saved_outcomes`.
+  /// Only an executable that was loaded has `saved_outcomes`.
   Engine(Function function, Bindings<B> bindings, Metadata metadata,
          std::optional<std::vector<Outcome>> saved_outcomes = std::nullopt)
       : function_(std::move(function)),
@@ -46,17 +46,10 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
         saved_outcomes_(std::move(saved_outcomes)),
         summary_{function_.signature, metadata_, intern_names(function_.signature.outputs),
                  Context<B>::of(bindings_.device), bindings_.device} {
-    for (const LiveBuffer<B>& buffer : bindings_.buffers) {
-      // A buffer with stored pointers is reported as uint64, so that a `compile` that calls this
-      // executable finds them again.
-      uses_.push_back({buffer.view.storage,
-                       buffer.role == Role::weight ? Access::read_constant : Access::state_write,
-                       buffer.pointers.empty() ? buffer.view.dtype : DType::uint64});
-    }
+    for (const LiveBuffer<B>& buffer : bindings_.buffers) add_uses(buffer);
     uses_.insert(uses_.end(), bindings_.held.begin(), bindings_.held.end());
     write_locks_ = write_locks();
     inputs_read_only_ = std::ranges::none_of(function_.signature.inputs, &Parameter::in_place);
-    prepare(opt_shape(function_.signature), current_stream());
   }
 
   [[nodiscard]] const Function& function() const noexcept { return function_; }
@@ -92,7 +85,7 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
     const auto [lock, lane] = lanes_.lock(stream);
     Instance<B>& instance = lane.instance(shape, [&] { return instantiate(shape); });
     const Address arena = lane.arena(function_.arena_bytes, stream);
-    const auto launch = [&](const CallValues& now) { instance.launch(now, stream.handle()); };
+    const auto launch = [&](const CallValues& now) { instance.launch(now, stream); };
 
     // Calls that share state are ordered on the device as they are ordered here.
     const std::scoped_lock writing(write_locks_);
@@ -111,17 +104,19 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
       if (argument.view != nullptr) argument.view->storage->order(stream, Access::read);
     }
     order(stream);
-    instance.launch(values_of(call, instance, arena, stream), stream.handle());
+    instance.launch(values_of(call, instance, arena, stream), stream);
   }
 
-  /// Instantiates a shape for a stream, and keeps it for as long as the stream has its lane.
-  void prepare(std::uint64_t shape, Stream& stream) {
+  /// Instantiates a shape for a stream, and keeps it for as long as the stream has its lane. The
+  /// caller may have built the instance already.
+  void prepare(std::uint64_t shape, Stream& stream, Instance<B>* built = nullptr) {
     const Signature& signature = function_.signature;
     const typename B::OnDevice on(bindings_.device);
     if (Scope<B>::in_capture() || B::is_capturing(stream.handle()))
       return;  // calls in a capture use no lane
     const auto [lock, lane] = lanes_.lock(stream);
-    Instance<B>& instance = lane.instance(shape, [&] { return instantiate(shape); }, true);
+    Instance<B>& instance = lane.instance(
+        shape, [&] { return built != nullptr ? std::move(*built) : instantiate(shape); }, true);
 
     // CUDA validates a copy node's addresses when the graph is built, so every argument is pointed
     // at one real allocation. Nothing runs.
@@ -139,28 +134,44 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
     CallValues values(parameters);
     for (std::size_t i = 0; i < parameters; ++i) values[i] = somewhere->range().base;
     values.set_rest(lane.arena(function_.arena_bytes, stream), {});
-    instance.prepare(values, stream.handle());
+    instance.prepare(values, stream);
   }
 
-  /// Runs `work` while no call is being queued, so that each call sees all of it or none. Besides
-  /// the state, it may change `weight`.
+  /// Runs `work` while no call is being queued, so that each call sees all of it or none.
   template <class Work>
-  void between_calls(Work work, Storage<B>* weight = nullptr) {
-    if (Scope<B>::current() != nullptr) {
-      throw CaptureError(
-          "save, verify or set_weight was called inside a function that is being compiled, where "
-          "no later call would repeat it; call it before or after compile");
-    }
-    WriteLocks locks = write_locks(weight);
-    lanes_.between_calls([&] {
-      const std::scoped_lock writing(locks);
-      work();
+  void between_calls(Work work) {
+    forbid_inside_compile();
+    const auto paused = lanes_.pause();
+    const std::scoped_lock writing(write_locks_);
+    work();
+  }
+
+  /// Copies `value` over a weight, between the calls of every engine that uses its memory.
+  static void overwrite(const View<B>& weight, const View<B>& value, Stream& stream) {
+    forbid_inside_compile();
+    EngineList<B>::with_all([&](const auto& engines) {
+      std::vector<typename Lanes<B>::Pause> paused;
+      std::vector<Storage<B>*> aliases;  // each borrow of the memory has its own streams
+      std::vector<WriteLock*> locks;
+      for (const std::shared_ptr<Engine>& engine : engines) {
+        const std::size_t known = aliases.size();
+        for (const StorageUse<B>& use : engine->uses_) {
+          if (!use.storage->range().overlaps(weight.range())) continue;
+          aliases.push_back(use.storage.get());
+          locks.push_back(&use.storage->write_lock());
+        }
+        if (aliases.size() != known) paused.push_back(engine->lanes_.pause());
+      }
+      WriteLocks all(std::move(locks));
+      const std::scoped_lock writing(all);
+      for (Storage<B>* alias : aliases) alias->order(stream, Access::write);
+      weight.copy_from(value, stream);
     });
   }
 
   /// Orders `stream` after earlier work on what every call touches.
   [[gnu::always_inline]] void order(Stream& stream) const {
-    for (const StorageUse<B>& use : uses_) use.storage->order(stream, use.access);
+    for (const StorageUse<B>& use : uses_) use.storage->order(stream, use.touch.access);
   }
 
  private:
@@ -178,12 +189,32 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
     [[nodiscard]] bool has_outputs() const { return !outputs.empty() && outputs[0].storage; }
   };
 
-  /// The locks of every buffer that a call writes, plus that of `weight` if given.
-  [[nodiscard]] WriteLocks write_locks(Storage<B>* weight = nullptr) const {
+  /// These tell a `compile` that calls this executable all that it must know of the buffer.
+  void add_uses(const LiveBuffer<B>& buffer) {
+    // Stored pointers are reported as uint64, so that they are found again.
+    Touch touch{buffer.range(), buffer.pointers.empty() ? buffer.view.dtype : DType::uint64,
+                buffer.role == Role::weight ? Access::read_constant : Access::state_write,
+                buffer.role == Role::scratch ? Origin::withheld : buffer.origin};
+    uses_.push_back({buffer.view.storage, touch});
+    touch.origin = Origin::withheld;
+    for (const Range& part : buffer.withheld) {
+      touch.range = part;
+      uses_.push_back({buffer.view.storage, touch});
+    }
+  }
+
+  static void forbid_inside_compile() {
+    if (Scope<B>::current() == nullptr) return;
+    throw CaptureError(
+        "save, verify or set_weight was called inside a function that is being compiled, where "
+        "no later call would repeat it; call it before or after compile");
+  }
+
+  /// The locks of every buffer that a call writes.
+  [[nodiscard]] WriteLocks write_locks() const {
     std::vector<WriteLock*> locks;
-    if (weight != nullptr) locks.push_back(&weight->write_lock());
     for (const StorageUse<B>& use : uses_) {
-      if (!only_reads(use.access)) locks.push_back(&use.storage->write_lock());
+      if (!only_reads(use.touch.access)) locks.push_back(&use.storage->write_lock());
     }
     return WriteLocks(std::move(locks));
   }
@@ -238,8 +269,12 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
           View<B>::allocate(instance.output_shapes()[i], signature.outputs[i].dtype, stream);
     }
 
-    for (const StorageUse<B>& use : uses_) use.storage->use(use.dtype, stream, use.access);
-    Staging<B> staging(stream);
+    if (Scope<B>::current() == nullptr) {
+      order(stream);
+    } else {
+      for (const StorageUse<B>& use : uses_) use.storage->use(use.touch, stream);
+    }
+    Staging<B> staging(stream, written.size());
     std::size_t slot = 0;
     for (; slot < call.arguments.size(); ++slot) {
       const View<B>* view = call.arguments[slot].view;
@@ -297,7 +332,7 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
     const bool captured = Scope<B>::in_capture() || B::is_capturing(stream.handle());
     const StorageRef<B> arena = allocate(instance.arena_bytes(), stream);
     queue(call, instance, arena->range().base, stream, [&](const CallValues& values) {
-      if (!captured) return instance.launch(values, stream.handle());
+      if (!captured) return instance.launch(values, stream);
       std::move(instance).add_to_capture(values, stream.handle());
     });
     if (!captured) return;

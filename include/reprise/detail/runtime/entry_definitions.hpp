@@ -78,7 +78,7 @@ void RuntimeEntry<B>::set_weight(Engine<B>& engine, const std::string& name, con
     throw ArgumentError(
         text("weight '", name, "' is ", target.type(), ", but was given ", value.type()));
   }
-  engine.between_calls([&] { target.copy_from(value, stream); }, target.storage.get());
+  Engine<B>::overwrite(target, value, stream);
 }
 
 }  // namespace reprise::detail

@@ -3,6 +3,7 @@
 #include <reprise/detail/backend/backend.hpp>
 #include <reprise/detail/base/philox.hpp>
 #include <reprise/detail/base/small_vector.hpp>
+#include <reprise/detail/device/stream_state.hpp>
 #include <reprise/detail/program/plan.hpp>
 #include <reprise/detail/runtime/bindings.hpp>
 
@@ -88,7 +89,7 @@ class Instance {
 
   /// Builds the back end's instance, or patches those of its nodes whose words have changed.
   [[gnu::always_inline]] typename B::Graphs::Instance& prepare(const CallValues& values,
-                                                               typename B::Stream stream) {
+                                                               StreamState<B>& stream) {
     const std::uint64_t* slots = values.slots();
     std::uint64_t changes = 0;
     for (const Patch& patch : patches_) {
@@ -101,8 +102,10 @@ class Instance {
     return native_ ? *native_ : build(stream);
   }
 
-  [[gnu::always_inline]] void launch(const CallValues& values, typename B::Stream stream) {
-    prepare(values, stream).launch(stream);
+  [[gnu::always_inline]] void launch(const CallValues& values, StreamState<B>& stream) {
+    auto& native = prepare(values, stream);
+    const auto lock = stream.exclude_waits();
+    native.launch(stream.handle());
   }
 
   /// Adds the work to the graph that `stream` is capturing.
@@ -131,8 +134,11 @@ class Instance {
 
   [[gnu::cold, gnu::noinline]] void discard() { native_.reset(); }
 
-  [[gnu::noinline]] typename B::Graphs::Instance& build(typename B::Stream stream) {
-    return native_.emplace(plan_.graph, kernels_, stream);
+  [[gnu::noinline]] typename B::Graphs::Instance& build(StreamState<B>& stream) {
+    typename B::Graphs::Instance built(plan_.graph, kernels_);
+    const auto lock = stream.exclude_waits();
+    built.upload(stream.handle());
+    return native_.emplace(std::move(built));
   }
 
   std::vector<Patch> patches_;

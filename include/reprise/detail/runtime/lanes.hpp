@@ -101,15 +101,18 @@ class Lanes {
     }
   }
 
-  /// Runs `work` while no call is being queued.
-  template <class Work>
-  void between_calls(Work work) {
-    const std::scoped_lock assigning(assigning_);
-    std::vector<std::unique_lock<LightMutex>> locks;
+  /// While it lives, no call is being queued.
+  struct Pause {
+    std::unique_lock<std::mutex> assigning;
+    std::vector<std::unique_lock<LightMutex>> lanes{};
+  };
+
+  [[nodiscard]] Pause pause() {
+    Pause paused{std::unique_lock(assigning_)};
     for (Slot& slot : slots_) {
-      if (slot.stream) locks.emplace_back(slot.mutex);
+      if (slot.stream) paused.lanes.emplace_back(slot.mutex);
     }
-    work();
+    return paused;
   }
 
  private:

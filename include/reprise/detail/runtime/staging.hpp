@@ -1,5 +1,6 @@
 #pragma once
 
+#include <reprise/detail/base/small_vector.hpp>
 #include <reprise/detail/device/view.hpp>
 
 #include <cstdint>
@@ -16,11 +17,14 @@ class Staging {
  public:
   enum class Flow : std::uint8_t { in, out, both };
 
-  explicit Staging(StreamState<B>& stream) : stream_(stream) {}
+  /// The call writes to at most `most_written` tensors.
+  Staging(StreamState<B>& stream, std::size_t most_written)
+      : stream_(stream), pending_(most_written) {}
 
   /// `view` must outlive this.
   Address place(const View<B>& view, Flow flow, bool overwritten = false) {
     if (address_of(view.data) % device_alignment == 0 && !overwritten) [[likely]] {
+      if (flow != Flow::in) pending_[written_++].begin(view.storage->lock_for_write());
       return address_of(
           view.use(stream_, flow == Flow::in ? Access::read : Access::definite_write));
     }
@@ -40,6 +44,8 @@ class Staging {
 
  private:
   StreamState<B>& stream_;
+  SmallVector<PendingWrite, 8> pending_;
+  std::size_t written_ = 0;
   std::vector<std::pair<View<B>, const View<B>*>> copies_;
 };
 

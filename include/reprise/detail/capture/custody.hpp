@@ -1,0 +1,215 @@
+#pragma once
+
+#include <reprise/detail/proof/checkpoint.hpp>
+#include <reprise/detail/proof/claims.hpp>
+#include <reprise/detail/proof/judge.hpp>
+#include <reprise/detail/proof/outcomes.hpp>
+#include <reprise/detail/proof/run_sample.hpp>
+#include <reprise/detail/runtime/bindings.hpp>
+
+namespace reprise::detail {
+
+/// Looks after the caller's memory while trial runs use it: backs it up, puts it back, and tells
+/// when something has changed it that should not have.
+template <Backend B>
+class Custody {
+ public:
+  Custody(const Bindings<B>& bindings, Backups<B>& backups)
+      : buffers_(bindings.buffers),
+        stream_(backups.stream()),
+        checkpoint_(backups, &claims_),
+        before_warm_up_(backups, &claims_) {}
+
+  [[nodiscard]] Checkpoint<B>& checkpoint() noexcept { return checkpoint_; }
+  [[nodiscard]] std::size_t size() const noexcept { return late_.size(); }
+
+  void claim(const StorageRef<B>& storage, bool exclusive) { claims_.add(storage, exclusive); }
+
+  /// Takes the next buffer into custody. A `late` one was found only after a run had used it.
+  void admit(bool late) {
+    const LiveBuffer<B>& buffer = buffers_[late_.size()];
+    if (!buffer.shared)
+      claim(buffer.view.storage, !buffer.name.empty() && buffer.role != Role::weight);
+    zero_unwritten(*buffer.view.storage, stream_);
+    checkpoint_.add(buffer.view);
+    if (!buffer.view.storage->keeps_alive()) freeable_.push_back(late_.size());
+    late_.push_back(late && buffer.origin != Origin::library);
+  }
+
+  /// Takes in pinned memory that the graph points to.
+  void watch(const View<B>& pinned) {
+    for (const Range& gap : in_pinned_.gaps_in(pinned.range()))
+      checkpoint_.add(pinned_.emplace_back(part(pinned.storage, gap)));
+    in_pinned_.add(pinned.range());
+  }
+
+  /// A run is about to use memory that is not in custody yet. A failure puts back a tensor, but
+  /// other memory only if it is to blame: a library may have filled in a table there that it will
+  /// not fill again.
+  void before_unprotected_write(const View<B>& view, bool is_tensor) {
+    if (in_exposed_.gaps_in(view.range()).empty()) return;
+    if (is_tensor) claim(view.storage, false);
+    zero_unwritten(*view.storage, stream_);
+    before_warm_up_.add(view);
+    in_exposed_.add(view.range());
+    exposed_.push_back({view, is_tensor});
+  }
+
+  /// For a function that has not yet run to its end, and so has finished nothing.
+  void blame_all_exposed() {
+    for (Exposed& each : exposed_) each.restored = true;
+  }
+
+  /// Has each run compare and restore the state that is known now.
+  [[nodiscard]] SampleSetup<B> setup(const Signature& signature) const {
+    SampleSetup<B> result{signature, stream_, checkpoint_, pinned_};
+    for (const View<B>& view : pinned_) result.observed.push_back({"pinned memory", view});
+    for (std::size_t i = 0; i < late_.size(); ++i) {
+      const LiveBuffer<B>& buffer = buffers_[i];
+      if (buffer.role != Role::state || late_[i]) continue;
+      (buffer.shared ? result.shared : result.restored).push_back(buffer.view);
+      if (!is_stray_tensor(buffer))
+        result.observed.push_back({buffer.label(), buffer.view, buffer.name.empty()});
+    }
+    return result;
+  }
+
+  /// The state that runs leave as they please, since its first contents are not known.
+  [[nodiscard]] std::vector<Labelled<B>> late_state() const {
+    std::vector<Labelled<B>> late;
+    for (std::size_t i = 0; i < late_.size(); ++i) {
+      const LiveBuffer<B>& buffer = buffers_[i];
+      if (late_[i] && buffer.role == Role::state && !is_stray_tensor(buffer))
+        late.push_back({buffer.label(), buffer.view, true});
+    }
+    return late;
+  }
+
+  /// Throws the `CaptureError` for late state that runs depend on, or that was the caller's tensor.
+  [[noreturn]] void refuse_late(const Labelled<B>& state) {
+    for (Exposed& each : exposed_) each.restored |= each.view.range().overlaps(state.view.range());
+    throw CaptureError(text("the function changes ", state.label,
+                            ", which could not be found before the function had run once; declare "
+                            "it in the options' state or scratch"));
+  }
+
+  /// Throws `CaptureError` if the function has freed memory that a graph points to.
+  void require_present() const {
+    for (const std::size_t i : freeable_) detail::require_present(buffers_[i]);
+  }
+
+  void require_weights_unchanged() {
+    for (std::size_t i = 0; i < late_.size(); ++i) {
+      const LiveBuffer<B>& buffer = buffers_[i];
+      if (buffer.role != Role::weight || !checkpoint_.has_changed(buffer.view)) continue;
+      claims_.require_own_change(buffer.view.storage);
+      refuse_write(buffer);
+    }
+  }
+
+  /// Throws `CaptureError` if eager runs have left a change that was not put back.
+  void check_run() {
+    require_weights_unchanged();
+    for (std::size_t i = 0; i < late_.size(); ++i) {
+      const LiveBuffer<B>& buffer = buffers_[i];
+      const bool suspect =
+          late_[i] ? was_callers_tensor(buffer) : buffer.shared && !is_stray_tensor(buffer);
+      if (!suspect || !checkpoint_.has_changed(buffer.view)) continue;
+      if (late_[i]) refuse_late({buffer.label(), buffer.view});
+      refuse_change(buffer);
+    }
+  }
+
+  /// Takes what runs have left in late state for its first contents.
+  void settle() const {
+    for (std::size_t i = 0; i < late_.size(); ++i) {
+      const LiveBuffer<B>& buffer = buffers_[i];
+      if (late_[i] && buffer.role == Role::state && !was_callers_tensor(buffer))
+        checkpoint_.update(buffer.view);
+    }
+  }
+
+  /// Nothing runs during a capture, so nothing should change. Throws `CaptureError` if it has.
+  void check_captures() {
+    for (const View<B>& view : pinned_) {
+      if (!checkpoint_.has_changed(view)) continue;
+      throw CaptureError(
+          "pinned memory that the graph uses changed while the function was being captured; no "
+          "call would repeat what the host writes there, so use Tensor::from_host or a scalar "
+          "input");
+    }
+    for (std::size_t i = 0; i < late_.size(); ++i) {
+      const LiveBuffer<B>& buffer = buffers_[i];
+      const bool may_change = buffer.role == Role::state || !buffer.variable.empty();
+      if (!may_change || is_stray_tensor(buffer) || !checkpoint_.has_changed(buffer.view)) continue;
+      if (buffer.origin != Origin::library) refuse_change(buffer);
+      checkpoint_.update(buffer.view);  // it has made a table for a new shape
+    }
+  }
+
+  /// After a failure, which may have been a write to anything. Only a run can say which words of
+  /// shared memory are its own, so each has put those back itself.
+  void restore_all() const {
+    const auto restore = [](const Checkpoint<B>& from, const View<B>& view) {
+      try {
+        from.restore(view);
+      } catch (const CaptureError&) {
+        // Another thread may have made this change, so it stays.
+      }
+    };
+    for (std::size_t i = 0; i < late_.size(); ++i) {
+      const LiveBuffer<B>& buffer = buffers_[i];
+      if (!buffer.shared && !(late_[i] && buffer.role == Role::state))
+        restore(checkpoint_, buffer.view);
+    }
+    for (const View<B>& view : pinned_) restore(checkpoint_, view);
+    for (const Exposed& each : exposed_) {
+      if (each.restored) restore(before_warm_up_, each.view);
+    }
+  }
+
+  [[noreturn]] static void refuse_write(const LiveBuffer<B>& weight) {
+    throw CaptureError(text("the function writes to ", weight.label(),
+                            ", but weights are only read; declare it in the options' state"));
+  }
+
+ private:
+  struct Exposed {
+    View<B> view;
+    bool restored;
+  };
+
+  /// A tensor that the function is not seen to use may be another thread's, which stale padding
+  /// happens to point at.
+  static bool is_stray_tensor(const LiveBuffer<B>& buffer) {
+    return buffer.shared && buffer.view.storage->keeps_alive();
+  }
+
+  /// Whether a buffer lies in a tensor that the caller had before the function first ran.
+  [[nodiscard]] bool was_callers_tensor(const LiveBuffer<B>& buffer) const {
+    return !buffer.shared && in_exposed_.overlaps(buffer.range());
+  }
+
+  [[noreturn]] void refuse_change(const LiveBuffer<B>& buffer) {
+    claims_.require_own_change(buffer.view.storage);
+    throw CaptureError(text(buffer.label(), " was changed by work that is not in the graph. ",
+                            capture_mistake::escaped,
+                            buffer.shared ? ". Or other code is using the same allocation: borrow "
+                                            "the function's part, and declare it"
+                                          : ""));
+  }
+
+  const std::vector<LiveBuffer<B>>& buffers_;
+  std::vector<bool> late_;             // for each buffer
+  std::vector<std::size_t> freeable_;  // the buffers that the caller alone keeps alive
+  StreamState<B>& stream_;
+  Claims<B> claims_;
+  Checkpoint<B> checkpoint_;
+  std::vector<View<B>> pinned_;
+  RangeSet in_pinned_;
+  Checkpoint<B> before_warm_up_;
+  std::vector<Exposed> exposed_;
+  RangeSet in_exposed_;
+};
+
+}  // namespace reprise::detail

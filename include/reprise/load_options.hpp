@@ -1,0 +1,24 @@
+#pragma once
+
+#include <reprise/device.hpp>
+
+#include <optional>
+
+namespace reprise {
+
+/// The options of `Executable::load`.
+template <DeviceTag Tag = gpu<>>
+struct LoadOptions {
+  /// The device to load on, or its ordinal. The default is the tag's device, else the current one.
+  std::optional<Device<Tag>> device{};
+
+  /// Replays the file's sample, and puts the state back, so that a file which cannot give right
+  /// answers here fails to load. A file of release 0.1 is not replayed.
+  bool verify = true;
+
+  /// Loads on a GPU with fewer multiprocessors than the one that saved the file. A kernel that
+  /// needs all its blocks to be resident at once would hang there.
+  bool fewer_multiprocessors = false;
+};
+
+}  // namespace reprise
