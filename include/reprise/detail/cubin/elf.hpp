@@ -11,7 +11,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <set>
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
@@ -98,6 +98,10 @@ inline bool has_contents(const Section& section) {
   return std::find(without.begin(), without.end(), section.type) == without.end();
 }
 
+inline bool holds_relocations(const Section& section) {
+  return section.type == relocations || section.type == relocations_with_addends;
+}
+
 inline bool is_kernel(const Symbol& symbol) {
   return (symbol.info & 0xf) == function && (symbol.other & entry_point) != 0;
 }
@@ -132,6 +136,11 @@ class Image {
     [[nodiscard]] int type() const { return symbol.info & 0xf; }
   };
 
+  struct Relocation {
+    std::uint64_t offset;
+    std::uint32_t symbol;  ///< An index into `symbols()`.
+  };
+
   explicit Image(std::span<const std::byte> bytes) : bytes_(bytes) {
     const auto header = read_at<Header>(part(0, 1, sizeof(Header), "header"), 0);
     if (!std::equal(ident.begin(), ident.end(), header.ident.begin())) {
@@ -152,6 +161,8 @@ class Image {
   [[nodiscard]] const std::vector<Section>& sections() const { return sections_; }
   /// The symbols that belong to a section.
   [[nodiscard]] const std::vector<Definition>& definitions() const { return definitions_; }
+  /// Every symbol, by its index. One that belongs to no section has section 0.
+  [[nodiscard]] const std::vector<Definition>& symbols() const { return symbols_; }
   [[nodiscard]] const Section& section(std::uint64_t index) const {
     if (index >= sections_.size()) {
       refuse(text("it refers to section ", index, " of ", sections_.size()));
@@ -185,19 +196,32 @@ class Image {
            (home == ".nv.global" || home == ".nv.global.init" || home == ".nv.constant3");
   }
 
-  /// The offsets within the symbol at which the driver writes as it loads the image, ascending.
-  [[nodiscard]] std::vector<std::uint64_t> relocated_at(const Definition& definition) const {
-    std::vector<std::uint64_t> offsets;
+  /// Where the driver writes within the symbol as it loads the image, by ascending offset from the
+  /// symbol's start.
+  [[nodiscard]] std::vector<Relocation> relocations_in(const Definition& definition) const {
+    std::vector<Relocation> found;
     for (auto next = written_.lower_bound({definition.section, definition.symbol.value});
-         next != written_.end() && next->first == definition.section; ++next) {
-      const std::uint64_t offset = next->second - definition.symbol.value;
+         next != written_.end() && next->first.first == definition.section; ++next) {
+      const std::uint64_t offset = next->first.second - definition.symbol.value;
       if (offset >= definition.symbol.bytes) break;
-      offsets.push_back(offset);
+      found.push_back({offset, next->second});
     }
-    return offsets;
+    return found;
   }
 
- private:
+  /// The records of a section that `holds_relocations`.
+  [[nodiscard]] std::vector<Relocation> relocations_of(const Section& table) const {
+    std::vector<Relocation> found;
+    for_each_relocation(table, [&](const Relocation& each) { found.push_back(each); });
+    return found;
+  }
+
+  /// Whether the symbol stands for code, of this image or of the driver.
+  [[nodiscard]] bool is_code(const Definition& definition) const {
+    return definition.type() == function ||
+           (sections_[definition.section].flags & instructions) != 0;
+  }
+
   /// The first 32 bytes of a section's name, which is enough to recognise the known sections.
   /// Measuring a long name in full for each symbol would take quadratic time.
   [[nodiscard]] std::string_view start_of_name(const Section& section) const {
@@ -205,6 +229,17 @@ class Image {
     const std::string_view start(first,
                                  std::min<std::size_t>(32, section_names_.size() - section.name));
     return start.substr(0, start.find('\0'));
+  }
+
+ private:
+  template <class Visit>
+  void for_each_relocation(const Section& table, Visit visit) const {
+    const std::size_t stride = table.type == relocations ? 16 : 24;
+    const auto records = contents(table);
+    if (records.size() % stride != 0) refuse("a table ends within an entry");
+    for (std::size_t at = 0; at < records.size(); at += stride) {
+      visit(Relocation{read_at(records, at), read_at<std::uint32_t>(records, at + 12)});
+    }
   }
 
   [[nodiscard]] std::span<const std::byte> part(std::uint64_t offset, std::uint64_t count,
@@ -255,13 +290,14 @@ class Image {
     if (wide_table != sections_.end()) wide = entries<std::uint32_t>(contents(*wide_table));
 
     for (const Symbol& symbol : entries<Symbol>(contents(sections_[table]))) {
-      const std::size_t index = symbol_count_++;
+      const std::size_t index = symbols_.size();
       string_at(symbol_names_, symbol.name);
       Definition definition{symbol, symbol.section};
       if (symbol.section == wide_index) {
         if (index >= wide.size()) refuse(text("symbol ", index, " has no section index"));
         definition.section = wide[index];
       } else if (symbol.section == 0 || symbol.section >= first_reserved) {
+        symbols_.push_back({symbol, 0});
         continue;
       }
       const std::uint64_t room = section(definition.section).bytes;
@@ -269,27 +305,24 @@ class Image {
         refuse(text("variable '", name(symbol), "' lies outside its section"));
       }
       definitions_.push_back(definition);
+      symbols_.push_back(definition);
     }
   }
 
   void read_relocations() {
     std::size_t total = 0;
     for (const Section& table : sections_) {
-      if (table.type != relocations && table.type != relocations_with_addends) continue;
-      const std::size_t stride = table.type == relocations ? 16 : 24;
-      const auto records = contents(table);
-      if (records.size() % stride != 0) refuse("a table ends within an entry");
-      total += records.size();
+      if (!holds_relocations(table)) continue;
+      total += contents(table).size();
       if (total > bytes_.size()) refuse("its relocation tables overlap");
       // Code has most of the relocations, and no variables.
       const bool in_code = start_of_name(section(table.info)).starts_with(".text");
-      for (std::size_t at = 0; at < records.size(); at += stride) {
-        const auto symbol = read_at<std::uint32_t>(records, at + 12);
-        if (symbol >= symbol_count_) {
-          refuse(text("a relocation refers to symbol ", symbol, " of ", symbol_count_));
+      for_each_relocation(table, [&](const Relocation& each) {
+        if (each.symbol >= symbols_.size()) {
+          refuse(text("a relocation refers to symbol ", each.symbol, " of ", symbols_.size()));
         }
-        if (!in_code) written_.emplace(table.info, read_at(records, at));
-      }
+        if (!in_code) written_.emplace(std::pair(table.info, each.offset), each.symbol);
+      });
     }
   }
 
@@ -298,8 +331,9 @@ class Image {
   std::span<const std::byte> symbol_names_;
   std::vector<Section> sections_;
   std::vector<Definition> definitions_;
-  std::size_t symbol_count_ = 0;
-  std::set<std::pair<std::uint32_t, std::uint64_t>> written_;  // section, offset
+  std::vector<Definition> symbols_;
+  // The symbols whose addresses the driver writes, by section and offset.
+  std::multimap<std::pair<std::uint32_t, std::uint64_t>, std::uint32_t> written_;
 };
 
 }  // namespace reprise::detail::elf
