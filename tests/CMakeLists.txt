@@ -58,6 +58,27 @@ if(REPRISE_WITH_CUDA)
     COMMAND_EXPAND_LISTS)
   target_sources(reprise_tests PRIVATE ${cubin})
   target_compile_definitions(reprise_tests PRIVATE REPRISE_TEST_SM_75_CUBIN="${cubin}")
+
+  # The same kernels in each form of machine code that `variable_reach` must read.
+  function(reprise_add_reach_cubin name)
+    set(cubin ${CMAKE_CURRENT_BINARY_DIR}/reach_${name}.cubin)
+    set(source ${CMAKE_CURRENT_SOURCE_DIR}/detail/cubin/reach_kernels.cu)
+    add_custom_command(OUTPUT ${cubin} DEPENDS ${source} VERBATIM
+      COMMAND ${CMAKE_CUDA_COMPILER} -std=c++20 -cubin ${ARGN} -o ${cubin} ${source}
+              $<$<BOOL:${CMAKE_CUDA_HOST_COMPILER}>:-ccbin=${CMAKE_CUDA_HOST_COMPILER}>
+      COMMAND_EXPAND_LISTS)
+    target_sources(reprise_tests PRIVATE ${cubin})
+  endfunction()
+  reprise_add_reach_cubin(sm_75 -arch=sm_75)
+  reprise_add_reach_cubin(sm_90 -arch=sm_90)
+  reprise_add_reach_cubin(debug -arch=sm_90 -G)
+  reprise_add_reach_cubin(linked -arch=sm_90 -rdc=true -dlink)
+  if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12.8)
+    reprise_add_reach_cubin(sm_120 -arch=sm_120)
+    target_compile_definitions(reprise_tests PRIVATE REPRISE_TEST_REACH_SM_120)
+  endif()
+  target_compile_definitions(reprise_tests PRIVATE
+    REPRISE_TEST_REACH_CUBINS="${CMAKE_CURRENT_BINARY_DIR}/reach_")
 endif()
 add_test(NAME reprise_tests COMMAND reprise_tests)
 set_tests_properties(reprise_tests PROPERTIES SKIP_RETURN_CODE 77)

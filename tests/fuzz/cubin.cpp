@@ -1,7 +1,9 @@
-// Checks a cubin, lists its variables, and trims it to its first kernel.
+// Checks a cubin, lists its variables, finds those that its first kernel reaches, and trims it to
+// that kernel.
 
 #include <reprise/detail/cubin/cubin.hpp>
 #include <reprise/detail/cubin/trim.hpp>
+#include <reprise/detail/cubin/variable_reach.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -41,7 +43,13 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   const auto& definitions = cubin.definitions();
   const auto first =
       std::ranges::find_if(definitions, elf::is_kernel, &elf::Image::Definition::symbol);
-  if (first != definitions.end()) trim(image, std::string(cubin.name(first->symbol)));
+  static_cast<void>(cubin_uses_heap(image));
+  if (first == definitions.end()) return 0;
+  const std::string kernel(cubin.name(first->symbol));
+  trim(image, kernel);
+  if (variable_reach(image, std::span(&kernel, 1)).size() != cubin_variables(image).size()) {
+    std::abort();
+  }
   return 0;
 } catch (const reprise::FormatError&) {
   return 0;

@@ -53,7 +53,8 @@ inline bool is_understood(const Section& section) {
 /// A record of `.nv.info`: a format, a kind, and 16 bits that are a value or the payload's size.
 struct InfoRecord {
   static constexpr std::uint8_t sized = 4;
-  static constexpr std::uint8_t externs = 0x0f;  ///< Lists symbols that a function uses.
+  static constexpr std::uint8_t externs = 0x0f;         ///< Lists symbols that a function uses.
+  static constexpr std::uint8_t branch_targets = 0x34;  ///< Lists where indirect branches go.
 
   std::uint8_t kind;
   std::span<const std::byte> record;
