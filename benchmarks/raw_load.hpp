@@ -3,17 +3,21 @@
 // What hand-written code does in place of a load. It parses nothing and checks nothing.
 
 #include <reprise/bench/detail/cuda/plain_graph.hpp>
-#include <reprise/detail/base/mapped_file.hpp>
+#include <reprise/detail/base/descriptor.hpp>
 #include <reprise/detail/cuda/check.hpp>
+#include <reprise/error.hpp>
 #include <reprise/stream.hpp>
 #include <reprise/tensor.hpp>
 
 #include <cuda_runtime_api.h>
+#include <fcntl.h>
+#include <sys/mman.h>
 
 #include <array>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 
 namespace benchmarks {
 
@@ -28,8 +32,8 @@ class RawLoad {
     memory_ = reprise::empty<std::uint8_t>({bytes + result.size()});
     std::uint8_t* const memory = memory_.data();
     std::uint8_t* const output = memory + bytes;
-    const reprise::detail::MappedFile file(path);
-    check(cudaMemcpyAsync(memory, file.bytes().data(), bytes, cudaMemcpyDefault, stream), "upload");
+    const std::shared_ptr<void> file = map(path, bytes);
+    check(cudaMemcpyAsync(memory, file.get(), bytes, cudaMemcpyDefault, stream), "upload");
 
     cudaGraph_t graph = nullptr;
     check(cudaGraphCreate(&graph, 0), "create");
@@ -51,6 +55,13 @@ class RawLoad {
   }
 
  private:
+  static std::shared_ptr<void> map(const std::filesystem::path& path, std::size_t bytes) {
+    const reprise::detail::Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    void* const base = ::mmap(nullptr, bytes, PROT_READ, MAP_PRIVATE, file.get(), 0);
+    if (base == MAP_FAILED) throw reprise::Error("cannot map " + path.string());
+    return {base, [bytes](void* address) { ::munmap(address, bytes); }};
+  }
+
   reprise::Tensor<std::uint8_t> memory_;  ///< From the cache that a load uses too.
   reprise::detail::cuda::UniqueGraph graph_;
   reprise::detail::cuda::UniqueGraphExec exec_;
