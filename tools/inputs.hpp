@@ -2,7 +2,7 @@
 
 // A call's arguments on the host, all checked before any device is started.
 
-#include <reprise/detail/base/mapped_file.hpp>
+#include <reprise/detail/base/byte_source.hpp>
 #include <reprise/saved_file.hpp>
 #include <reprise/scalar.hpp>
 
@@ -68,7 +68,7 @@ inline Scalar parse_scalar(const Parameter& input, const std::string& word) {
 inline Array read_tensor(const Parameter& input, const std::string& path) {
   Array array;
   try {
-    array = read_npy(detail::MappedFile(path).bytes());
+    array = read_npy(detail::ByteSource(path));
   } catch (const Error& error) {
     throw Error(
         detail::text("cannot read input '", input.name, "' from '", path, "': ", error.what()));

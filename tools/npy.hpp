@@ -1,7 +1,8 @@
 #pragma once
 
-// Reads NumPy's .npy format. It is a pure function, and safe on any bytes.
+// Reads NumPy's .npy format. It is safe on any bytes, and on a file that is being rewritten.
 
+#include <reprise/detail/base/byte_source.hpp>
 #include <reprise/detail/base/bytes.hpp>
 #include <reprise/detail/base/text.hpp>
 #include <reprise/dtype.hpp>
@@ -154,32 +155,32 @@ class HeaderParser {
   std::string_view rest_;
 };
 
-/// The header's text, and the bytes after it.
-inline std::pair<std::string_view, std::span<const std::byte>> split(
-    std::span<const std::byte> file) {
-  const std::string_view all(reinterpret_cast<const char*>(file.data()), file.size());
-  if (all.empty()) refuse("it is empty");
-  if (all.starts_with("PK\3\4") || all.starts_with("PK\5\6")) {
+/// The header's text, and the position of the bytes after it.
+inline std::pair<std::string, std::uint64_t> read_header(const detail::ByteSource& file) {
+  constexpr std::size_t length_at = magic.size() + 2;
+  const std::string prefix = file.read_text(0, length_at + 4);
+  const std::span<const std::byte> bytes = std::as_bytes(std::span(prefix));
+  if (prefix.empty()) refuse("it is empty");
+  if (prefix.starts_with("PK\3\4") || prefix.starts_with("PK\5\6")) {
     refuse("it is a zip archive; if it is an .npz file, unzip it and give the .npy files inside");
   }
-  if (all.starts_with('\x80')) refuse("it is a pickle, which is never loaded; use numpy.save");
-  if (!all.starts_with(magic)) refuse("it is not a .npy file; write it with numpy.save");
+  if (prefix.starts_with('\x80')) refuse("it is a pickle, which is never loaded; use numpy.save");
+  if (!prefix.starts_with(magic)) refuse("it is not a .npy file; write it with numpy.save");
 
   const auto require_bytes = [&](std::size_t count) {
-    if (all.size() < count) refuse("it is cut short in its header");
+    if (file.size() < count) refuse("it is cut short in its header");
   };
-  constexpr std::size_t length_at = magic.size() + 2;
   require_bytes(length_at + 4);
-  const int major = std::to_integer<int>(file[magic.size()]);
-  const int minor = std::to_integer<int>(file[magic.size() + 1]);
+  const int major = std::to_integer<int>(bytes[magic.size()]);
+  const int minor = std::to_integer<int>(bytes[magic.size() + 1]);
   if (major < 1 || major > 3 || minor != 0) {
     refuse("it is version ", major, '.', minor, " of the format; 1.0, 2.0 and 3.0 are known");
   }
   const std::size_t start = length_at + (major == 1 ? 2 : 4);
-  const std::size_t length = major == 1 ? detail::read_at<std::uint16_t>(file, length_at)
-                                        : detail::read_at<std::uint32_t>(file, length_at);
+  const std::size_t length = major == 1 ? detail::read_at<std::uint16_t>(bytes, length_at)
+                                        : detail::read_at<std::uint32_t>(bytes, length_at);
   require_bytes(start + length);
-  return {all.substr(start, length), file.subspan(start + length)};
+  return {file.read_text(start, length), start + length};
 }
 
 /// Reorders `data` from Fortran order, in which the first axis varies fastest.
@@ -212,27 +213,39 @@ inline void swap_bytes(Array& array) {
   }
 }
 
-}  // namespace npy
-
-/// Throws `FormatError` and nothing else, and allocates no more than the file's size.
-inline Array read_npy(std::span<const std::byte> file) {
-  const auto [source, data] = npy::split(file);
-  const npy::Header header = npy::HeaderParser(source).parse();
+inline Array read_array(const detail::ByteSource& file) {
+  const auto [source, start] = read_header(file);
+  const Header header = HeaderParser(source).parse();
   const std::size_t each = size_of(header.dtype);
   const std::size_t needed = static_cast<std::size_t>(header.shape.count()) * each;
-  if (data.size() != needed) {
-    npy::refuse("it has ", detail::counted(data.size(), "byte"), " of data, but ", header.dtype,
-                header.shape, " takes ", needed,
-                data.size() < needed ? "; it is cut short" : "; save one array in each file");
+  if (const std::uint64_t held = file.size() - start; held != needed) {
+    refuse("it has ", detail::counted(held, "byte"), " of data, but ", header.dtype, header.shape,
+           " takes ", needed,
+           held < needed ? "; it is cut short" : "; save one array in each file");
   }
-  Array array{header.dtype, header.shape,
-              header.fortran_order ? npy::to_row_major(data, header.shape, each)
-                                   : detail::Bytes(data.begin(), data.end())};
-  if (header.big_endian) npy::swap_bytes(array);
+  Array array{header.dtype, header.shape, detail::Bytes(needed)};
+  file.read(start, array.bytes);
+  if (header.fortran_order) array.bytes = to_row_major(array.bytes, header.shape, each);
+  if (header.big_endian) swap_bytes(array);
   if (array.dtype == DType::boolean) {  // NumPy takes any byte but 0 as true; C++ only 1
     for (std::byte& value : array.bytes) value = std::min(value, std::byte{1});
   }
   return array;
+}
+
+}  // namespace npy
+
+/// Throws `FormatError`, or `Error` if the system cannot read the file. It allocates no more than
+/// the file's size, or twice that for Fortran order.
+inline Array read_npy(const detail::ByteSource& file) {
+  // The format has no checksum, so a file that changed is refused even if it seems sound.
+  try {
+    Array array = npy::read_array(file);
+    if (!file.has_changed()) return array;
+  } catch (const FormatError&) {
+    if (!file.has_changed()) throw;
+  }
+  npy::refuse("it ", detail::ByteSource::changed);
 }
 
 }  // namespace reprise::command

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <reprise/detail/base/atomic_file.hpp>
-#include <reprise/detail/base/mapped_file.hpp>
+#include <reprise/detail/base/byte_source.hpp>
 
 #include <cstddef>
 #include <cstdlib>

@@ -28,7 +28,8 @@ struct TensorInfo {
 };
 
 /// Describes a file that `Executable::save` wrote, without loading it. Opening one needs no device
-/// and runs no code from it. Copies share the open file, which must not be truncated meanwhile.
+/// and runs no code from it. Copies share the open file. If that is rewritten in place meanwhile,
+/// loading gives the contents that were opened or throws `FormatError`.
 class SavedFile {
  public:
   /// Checks all of the file but the contents of weights and state, which `Executable::load` checks.

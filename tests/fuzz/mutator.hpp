@@ -125,7 +125,7 @@ inline void reseal(Json& json, std::string_view weights) {
   }
   for (Json& blob : json.at("blobs")) reseal_blob(blob, weights);
   const std::string unsealed = dump(json);
-  Document document(unsealed, Ends::searched);
+  Document document(ByteSource(raw(unsealed)), Ends::searched);
   const JsonValue target = document.root()["targets"].items().at(0);
   const Package package = decode_package(document, target);
   const std::vector<Blob> blobs = blobs_of(target, list_blobs(document, weights.size()));

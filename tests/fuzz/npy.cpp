@@ -12,15 +12,16 @@
 // NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace reprise::command;
+  using reprise::detail::ByteSource;
   Array array;
   try {
-    array = read_npy(std::as_bytes(std::span(data, size)));
+    array = read_npy(ByteSource(std::as_bytes(std::span(data, size))));
   } catch (const reprise::FormatError&) {
     return 0;
   }
   std::string file = npy_header(array);
   for (const std::byte byte : array.bytes) file += std::to_integer<char>(byte);
-  const Array again = read_npy(std::as_bytes(std::span(file)));
+  const Array again = read_npy(ByteSource(std::as_bytes(std::span(file))));
   if (again.dtype != array.dtype || again.shape != array.shape || again.bytes != array.bytes) {
     std::abort();
   }

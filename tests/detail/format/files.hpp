@@ -208,7 +208,7 @@ inline void check_refused(const std::string& document, const std::string& messag
 /// The document with the checksum that its values call for, as a hostile one would have.
 inline std::string resealed(Json json) {
   const std::string unsealed = json.dump();
-  Document document(unsealed, Ends::searched);
+  Document document(ByteSource(raw(unsealed)), Ends::searched);
   const JsonValue target = document.root()["targets"].items().front();
   const Package package = decode_package(document, target);
   const std::vector<Blob> blobs = blobs_of(target, list_blobs(document, ~std::uint64_t{}));

@@ -2,6 +2,7 @@
 
 // Finds a document's blobs, and decodes them.
 
+#include <reprise/detail/base/byte_source.hpp>
 #include <reprise/detail/base/bytes.hpp>
 #include <reprise/detail/base/crc32c.hpp>
 #include <reprise/detail/base/text.hpp>
@@ -12,6 +13,7 @@
 #include <reprise/detail/format/schema.hpp>
 #include <reprise/error.hpp>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -35,8 +37,8 @@ inline Chunk find_chunk(JsonValue in, const Blob& blob, Document& document) {
     in.refuse(text("has ", chunk.bytes, " bytes, not 1 to ", max_chunk_bytes));
   }
   if (blob.weights_offset) return chunk;
-  chunk.base64 = document.take_lifted(in["base64"]);
-  if (chunk.base64.size() < base64_length(chunk.bytes)) {
+  chunk.base64 = document.take_base64(in["base64"]);
+  if (chunk.base64.size < base64_length(chunk.bytes)) {
     in.refuse(text("has too little base64 for ", counted(chunk.bytes, "byte")));
   }
   return chunk;
@@ -93,16 +95,40 @@ inline std::vector<Blob> blobs_of(JsonValue target, const std::vector<Blob>& all
   return used;
 }
 
+/// Fills `out` from base64 that may have JSON escapes in it, and returns whether it was valid.
+[[nodiscard]] inline bool decode_slice(const ByteSource& source, Slice base64,
+                                       std::span<std::byte> out) {
+  // Escapes only lengthen the text, so text of the exact length is not searched for them.
+  if (const std::size_t plain = base64_length(out.size()); base64.size != plain) {
+    constexpr std::size_t longest_escape = 6;
+    return base64.size <= longest_escape * plain &&
+           decode_base64(unescaped(source.read_text(base64.offset, base64.size)), out);
+  }
+  if (const auto bytes = source.in_memory()) {
+    return decode_base64(as_text(bytes->subspan(base64.offset, base64.size)), out);
+  }
+  // A piece this small is still in the processor's cache when it is decoded. Its size is a multiple
+  // of three, so only the last piece has padding.
+  constexpr std::size_t piece_bytes = std::size_t{48} << 10;
+  Bytes digits;
+  for (std::size_t at = 0; at < out.size(); at += piece_bytes) {
+    const std::span<std::byte> piece = out.subspan(at, std::min(piece_bytes, out.size() - at));
+    digits.resize(base64_length(piece.size()));
+    source.read(base64.offset + base64_length(at), digits);
+    if (!decode_base64(as_text(digits), piece)) return false;
+  }
+  return true;
+}
+
 /// Decodes a chunk of `blob` that has base64 into `out`, which has its size. Throws `FormatError`
 /// if it is damaged.
-inline void decode_chunk(const Blob& blob, const Chunk& chunk, std::span<std::byte> out) {
+inline void decode_chunk(const ByteSource& source, const Blob& blob, const Chunk& chunk,
+                         std::span<std::byte> out) {
   const auto refuse = [&](const std::string& problem) {
     throw FormatError(
         text("blobs[", blob.index, "].chunks[", &chunk - blob.chunks.data(), "] ", problem));
   };
-  // Escapes only lengthen the text, so text of the exact length is not searched for them.
-  const bool plain = chunk.base64.size() == base64_length(chunk.bytes);
-  if (!(plain ? decode_base64(chunk.base64, out) : decode_base64(unescaped(chunk.base64), out))) {
+  if (!decode_slice(source, chunk.base64, out)) {
     refuse(text("is not the base64 of ", counted(chunk.bytes, "byte")));
   }
   if (crc32c(out) != chunk.crc32c) refuse("does not match its checksum");
@@ -110,14 +136,14 @@ inline void decode_chunk(const Blob& blob, const Chunk& chunk, std::span<std::by
 
 /// Decodes a whole blob into host memory. Every chunk must have base64, with no runs of zeros, so
 /// that a file cannot take more memory than its own size.
-inline Bytes decode_blob(const Blob& blob) {
+inline Bytes decode_blob(const ByteSource& source, const Blob& blob) {
   for (const Chunk& chunk : blob.chunks) {
     if (!chunk.base64.empty()) continue;
     throw FormatError(text("blobs[", blob.index, "] leaves bytes out, as only a buffer's may"));
   }
   Bytes bytes(blob.bytes);
   for (const Chunk& chunk : blob.chunks) {
-    decode_chunk(blob, chunk, std::span(bytes).subspan(chunk.offset, chunk.bytes));
+    decode_chunk(source, blob, chunk, std::span(bytes).subspan(chunk.offset, chunk.bytes));
   }
   return bytes;
 }

@@ -2,8 +2,9 @@
 
 // Parses a file. If it is not one that this release reads, the error says what it is instead.
 
-#include <reprise/detail/base/mapped_file.hpp>
+#include <reprise/detail/base/byte_source.hpp>
 #include <reprise/detail/base/text.hpp>
+#include <reprise/detail/base/text_window.hpp>
 #include <reprise/detail/format/json_value.hpp>
 #include <reprise/detail/format/lift.hpp>
 #include <reprise/detail/format/schema.hpp>
@@ -15,12 +16,19 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 namespace reprise::detail::file_format {
+
+/// Whether a file is the stub that Git LFS leaves in place of a large one that was not fetched.
+inline bool is_lfs_pointer(const ByteSource& file) {
+  constexpr std::string_view start = "version https://git-lfs";
+  return file.read_text(0, start.size()) == start;
+}
 
 /// Runs a step whose every `FormatError` means damage, and adds that to the message.
 template <class Step>
@@ -35,11 +43,13 @@ auto reporting_damage(Step step) {
 /// The parsed JSON of a saved executable whose version and required features this release knows.
 class Document {
  public:
-  /// Throws `FormatError` if `contents` are anything else, and says what. They must outlive this.
-  Document(std::string_view contents, Ends ends) {
-    check_start(contents);
-    lifted_ = scan(contents, ends).strings;
-    parse(lift_strings(contents, lifted_));
+  /// Throws `FormatError` if `source` holds anything else, and says what.
+  Document(const ByteSource& source, Ends ends) {
+    check_start(source);
+    Scan found = scan(source, ends);
+    base64_ = std::move(found.base64);
+    params_ = std::move(found.params);
+    parse(found.json);
     check_format();
     check_version();
   }
@@ -48,36 +58,48 @@ class Document {
 
   [[nodiscard]] bool has_weights_file() const noexcept { return has_weights_file_; }
 
-  /// The original string that `lift_strings` replaced with the index in `value`. Each can be taken
-  /// only once, or a small file could demand unlimited memory.
-  [[nodiscard]] std::string_view take_lifted(JsonValue value) {
-    const auto index = value.integer<std::size_t>();
-    if (index >= lifted_.size() || lifted_[index].data() == nullptr)
-      value.refuse("is not a string");
-    ++taken_;
-    return std::exchange(lifted_[index], {});
-  }
+  /// The text of the parameters that `scan` replaced with the index in `value`.
+  [[nodiscard]] std::string take_lifted(JsonValue value) { return take(params_, value); }
+
+  /// The place of the base64 that `scan` replaced with the index in `value`.
+  [[nodiscard]] Slice take_base64(JsonValue value) { return take(base64_, value); }
 
   /// Whether every lifted string has been taken. One that has not will never be decoded or checked.
-  [[nodiscard]] bool all_lifted_taken() const noexcept { return taken_ == lifted_.size(); }
+  [[nodiscard]] bool all_lifted_taken() const noexcept {
+    return taken_ == base64_.size() + params_.size();
+  }
 
  private:
+  /// Each string can be taken only once, or a small file could demand unlimited memory.
+  template <class Lifted>
+  Lifted take(std::vector<std::optional<Lifted>>& lifted, JsonValue value) {
+    const auto index = value.integer<std::size_t>();
+    if (index >= lifted.size() || !lifted[index]) value.refuse("is not a string");
+    ++taken_;
+    return *std::exchange(lifted[index], std::nullopt);
+  }
+
   [[noreturn]] static void refuse_as(const std::string& what) {
     throw FormatError(text("it is ", what, ", not a reprise executable",
                            "; give a file that Executable::save wrote"));
   }
 
-  static void check_start(std::string_view contents) {
-    if (contents.starts_with("\xff\xfe") || contents.starts_with("\xfe\xff")) {
+  static void check_start(const ByteSource& source) {
+    TextWindow contents(source);
+    const std::string_view mark = contents.from(0, 3);
+    if (mark.starts_with("\xff\xfe") || mark.starts_with("\xfe\xff")) {
       throw FormatError("it is UTF-16 text; convert it to UTF-8");
     }
-    if (contents.starts_with("\xef\xbb\xbf")) contents.remove_prefix(3);
-    const std::size_t start = contents.substr(0, limits::head_bytes).find_first_not_of(" \t\r\n");
-    if (start == std::string_view::npos) refuse_as("empty");
-    if (is_lfs_pointer(contents)) {
+    const auto is_space = [](char c) { return c == ' ' || c == '\n' || c == '\r' || c == '\t'; };
+    std::uint64_t start = mark.starts_with("\xef\xbb\xbf") ? 3 : 0;
+    const std::uint64_t end = std::min(source.size(), start + limits::head_bytes);
+    while (start < end && is_space(contents[start])) ++start;
+    if (start == end) refuse_as("empty");
+    if (contents[start] == '{') return;
+    if (is_lfs_pointer(source)) {
       throw FormatError("it is a Git LFS pointer, not the file itself; run 'git lfs pull'");
     }
-    if (contents[start] != '{') refuse_as("something other than a JSON object");
+    refuse_as("something other than a JSON object");
   }
 
   void parse(std::string_view json) {
@@ -122,7 +144,8 @@ class Document {
   }
 
   nlohmann::json json_;
-  std::vector<std::string_view> lifted_;
+  std::vector<std::optional<Slice>> base64_;
+  std::vector<std::optional<std::string>> params_;
   std::size_t taken_ = 0;
   bool has_weights_file_ = false;
 };

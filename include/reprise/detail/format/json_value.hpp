@@ -2,6 +2,7 @@
 
 #include <reprise/detail/base/text.hpp>
 #include <reprise/detail/format/schema.hpp>
+#include <reprise/detail/program/limits.hpp>
 #include <reprise/error.hpp>
 
 #include <nlohmann/json.hpp>
@@ -176,14 +177,16 @@ class JsonValue {
   }
 
   /// The path from `ancestor` to this value. It is searched for only on failure, so that successful
-  /// reads need not track it.
-  // NOLINTNEXTLINE(misc-no-recursion): `scan` has bounded the depth.
-  [[nodiscard]] std::optional<std::string> path_from(const nlohmann::json& ancestor) const {
+  /// reads need not track it. `scan` has checked the depth, but a file that was being rewritten may
+  /// have given the parser other text.
+  // NOLINTNEXTLINE(misc-no-recursion): `depth` is bounded.
+  [[nodiscard]] std::optional<std::string> path_from(const nlohmann::json& ancestor,
+                                                     std::size_t depth = 0) const {
     if (&ancestor == value_) return "";
-    if (!ancestor.is_structured()) return std::nullopt;
+    if (!ancestor.is_structured() || depth == limits::nesting) return std::nullopt;
     std::size_t index = 0;
     for (auto it = ancestor.begin(); it != ancestor.end(); ++it, ++index) {
-      if (const std::optional<std::string> rest = path_from(*it)) {
+      if (const std::optional<std::string> rest = path_from(*it, depth + 1)) {
         return ancestor.is_object() ? text('.', it.key(), *rest) : text('[', index, ']', *rest);
       }
     }

@@ -3,16 +3,21 @@
 // Takes base64 and parameters out of a document before it is parsed. nlohmann_json reads a long
 // string a hundred times slower than `memchr` skips it, and would copy it too.
 
+#include <reprise/detail/base/byte_source.hpp>
 #include <reprise/detail/base/text.hpp>
+#include <reprise/detail/base/text_window.hpp>
 #include <reprise/detail/format/base64.hpp>
 #include <reprise/detail/format/document_size.hpp>
 #include <reprise/detail/format/schema.hpp>
 #include <reprise/detail/program/limits.hpp>
 #include <reprise/error.hpp>
 
+#include <algorithm>
 #include <charconv>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -43,14 +48,25 @@ inline std::string unescaped(std::string_view raw) {
   return result;
 }
 
-/// The position of the quote that closes the string opened at `open`, or `npos`.
-inline std::size_t closing_quote(std::string_view document, std::size_t open) {
-  std::size_t at = open;
-  while ((at = document.find('"', at + 1)) != std::string_view::npos) {
-    const std::size_t backslashes = at - 1 - document.find_last_not_of('\\', at - 1);
-    if (backslashes % 2 == 0) break;
+/// The position of the quote that closes the string opened at `open`, if it comes before `end`.
+inline std::optional<std::uint64_t> closing_quote(TextWindow& document, std::uint64_t open,
+                                                  std::uint64_t end) {
+  end = std::min(end, document.size());
+  bool escaped = false;  // whether an odd number of backslashes comes just before `at`
+  for (std::uint64_t at = open + 1; at < end;) {
+    const std::string_view part = document.from(at).substr(0, end - at);
+    const std::string_view before = part.substr(0, part.find('"'));
+    const std::size_t backslashes = before.size() - (before.find_last_not_of('\\') + 1);
+    // A run of backslashes may have begun in the previous part.
+    if (backslashes < before.size()) escaped = false;
+    if (backslashes % 2 == 1) escaped = !escaped;
+    at += before.size();
+    if (before.size() == part.size()) continue;
+    if (!escaped) return at;
+    escaped = false;
+    ++at;
   }
-  return at;
+  return std::nullopt;
 }
 
 /// How the end of a chunk's base64 is found.
@@ -62,53 +78,68 @@ enum class Ends : std::uint8_t {
   predicted,
 };
 
-/// Where the string opened at `open` closes if it is the base64 of `bytes`, or else `npos`.
-inline std::size_t predicted_quote(std::string_view document, std::size_t open, std::size_t bytes) {
-  if (bytes == 0 || bytes > max_chunk_bytes) return std::string_view::npos;
-  const std::size_t close = open + 1 + base64_length(bytes);
-  return close < document.size() && document[close] == '"' ? close : std::string_view::npos;
+/// Where the string opened at `open` closes, if it can be the base64 of `bytes`.
+inline std::optional<std::uint64_t> predicted_quote(TextWindow& document, std::uint64_t open,
+                                                    std::size_t bytes) {
+  if (bytes == 0 || bytes > max_chunk_bytes) return std::nullopt;
+  const std::uint64_t close = open + 1 + base64_length(bytes);
+  if (close >= document.size() || document[close] != '"') return std::nullopt;
+  return close;
 }
 
 /// What a pass over a document finds.
 struct Scan {
-  /// Each chunk's base64 and node's parameters: parts of the document, without their quotes.
-  std::vector<std::string_view> strings;
+  /// The document, with each of the strings below replaced by its index in its list.
+  std::string json;
+  /// Each chunk's base64, which stays in the file until it is decoded.
+  std::vector<std::optional<Slice>> base64;
+  /// Each node's parameters.
+  std::vector<std::optional<std::string>> params;
   DocumentSize extent;
 };
 
 /// Throws `FormatError` if the document is left open, or is past a limit. All other syntax is the
-/// parser's to check.
-inline Scan scan(std::string_view document, Ends ends) {
+/// parser's to check. Without `lift`, the result has only its `extent`.
+inline Scan scan(const ByteSource& source, Ends ends, bool lift = true) {
   constexpr std::size_t chunk_depth = 5;  // the document, `blobs`, a blob, `chunks`, a chunk
   constexpr std::size_t node_depth = 7;   // the document, `targets`, one, `variants`, one, ...
-  DocumentSize{document.size(), document.size()}.check();
+  DocumentSize{source.size(), source.size()}.check();
+  TextWindow document(source);
   Scan found;
   DocumentSize& extent = found.extent;
   Nesting nesting;
-  std::string_view last_string;
+  Slice last_string;
   std::string key;        // set if the next token is its value
   std::size_t bytes = 0;  // the current chunk's "bytes", once that is known
+  // Text is copied only up to a string that is lifted, so a file of junk takes no memory to refuse.
+  std::uint64_t copied = 0;
   // Nothing past the limit is read, even in search of a quote.
-  std::string_view allowed = document.substr(0, limits::head_bytes);
-  for (std::size_t at = 0; at < allowed.size(); ++at) {
-    const char c = allowed[at];
+  std::uint64_t allowed = std::min(source.size(), limits::head_bytes);
+  for (std::uint64_t at = 0; at < allowed; ++at) {
+    const char c = document[at];
     if (c == ' ' || c == '\n' || c == '\r' || c == '\t') continue;
     if (c == '"') {
       const bool base64 = nesting.depth() == chunk_depth && key == "base64";
-      std::size_t close = predicted_quote(document, at, base64 ? bytes : 0);
-      if (close == std::string_view::npos) {
-        close = closing_quote(base64 ? document.substr(0, at + limits::head_bytes) : allowed, at);
-      }
-      if (close == std::string_view::npos) break;
-      last_string = document.substr(at + 1, close - at - 1);
-      if (base64 || (nesting.depth() == node_depth && key == "params")) {
-        found.strings.push_back(last_string);
+      const bool params = nesting.depth() == node_depth && key == "params";
+      const bool lifted = lift && (base64 || params);
+      // This comes first, because finding the string's end moves the window away.
+      if (lifted) document.append_to(found.json, copied, at);
+      std::optional<std::uint64_t> close = predicted_quote(document, at, base64 ? bytes : 0);
+      if (!close) close = closing_quote(document, at, base64 ? at + limits::head_bytes : allowed);
+      if (!close) break;
+      last_string = {at + 1, *close - at - 1};
+      if (lifted) {
+        // The space keeps whatever follows from becoming part of the number.
+        found.json += std::to_string(base64 ? found.base64.size() : found.params.size()) + ' ';
+        copied = *close + 1;
+        if (base64) found.base64.emplace_back(last_string);
+        if (params) document.append_to(*found.params.emplace_back(""), at + 1, *close);
       }
       if (base64) {
-        extent.base64_bytes += last_string.size();
-        allowed = document.substr(0, limits::head_bytes + extent.base64_bytes);
+        extent.base64_bytes += last_string.size;
+        allowed = std::min(source.size(), limits::head_bytes + extent.base64_bytes);
       }
-      at = close;
+      at = *close;
     } else if (c == '{' || c == '[') {
       bytes = 0;
       nesting.open(key);
@@ -119,37 +150,33 @@ inline Scan scan(std::string_view document, Ends ends) {
     } else if (c == '}' || c == ']') {
       nesting.close();
     } else if (key == "bytes" && ends == Ends::predicted) {
-      std::from_chars(allowed.data() + at, allowed.data() + allowed.size(), bytes);
+      constexpr std::size_t most_digits = 20;
+      const std::string_view digits = document.from(at, most_digits);
+      std::from_chars(digits.data(), digits.data() + digits.size(), bytes);
     }
     key.clear();
     if (c != ':') continue;
     // No key that matters here is longer, even with every letter escaped.
-    if (last_string.size() <= 48) key = unescaped(last_string);
+    if (const auto [offset, size] = last_string; size != 0 && size <= 48) {
+      key = unescaped(document.from(offset, size).substr(0, size));
+    }
     last_string = {};
   }
   DocumentSize{0, 0, extent.items}.check();  // first: too many items end the scan early
-  extent.bytes = document.size();
+  extent.bytes = source.size();
   extent.check();
   if (nesting.depth() > 0) {
     throw FormatError(text("it is cut short, or has lost a quote or a bracket: after ",
-                           counted(document.size(), "byte"),
+                           counted(source.size(), "byte"),
                            " its JSON is still open; copy or save it again"));
   }
+  if (lift) document.append_to(found.json, copied, source.size());
   return found;
 }
 
-/// The document, with each of a scan's strings replaced by its index.
-inline std::string lift_strings(std::string_view document,
-                                const std::vector<std::string_view>& strings) {
-  std::string json;
-  const char* copied = document.data();
-  for (std::size_t i = 0; i < strings.size(); ++i) {
-    // The space keeps whatever follows from becoming part of the number.
-    json.append(copied, strings[i].data() - 1).append(std::to_string(i)).append(" ");
-    copied = strings[i].data() + strings[i].size() + 1;
-  }
-  json.append(copied, document.data() + document.size());
-  return json;
+/// Checks and measures text that is not going to be parsed, and so copies none of it.
+inline Scan scan(std::string_view document, Ends ends) {
+  return scan(ByteSource(std::as_bytes(std::span(document))), ends, false);
 }
 
 }  // namespace reprise::detail::file_format

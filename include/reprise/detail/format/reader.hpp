@@ -1,7 +1,7 @@
 #pragma once
 
+#include <reprise/detail/base/byte_source.hpp>
 #include <reprise/detail/base/bytes.hpp>
-#include <reprise/detail/base/mapped_file.hpp>
 #include <reprise/detail/base/text.hpp>
 #include <reprise/detail/cubin/cubin.hpp>
 #include <reprise/detail/format/blobs.hpp>
@@ -16,14 +16,12 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <filesystem>
 #include <iterator>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
-#include <string_view>
 #include <vector>
 
 namespace reprise::detail {
@@ -31,25 +29,28 @@ namespace reprise::detail {
 /// An executable's file. Constructors check all but the contents of buffers, which `read` checks as
 /// it decodes them. They throw `FormatError` for contents that are damaged or something else, and
 /// `Error` for a path that cannot be read. The package is a copy, and may outlive the reader.
+///
+/// The file may be rewritten at any time. Checksums that were read on opening cover all that is
+/// read later, so the reader gives either the contents that it opened or a `FormatError`.
 class FileReader {
  public:
   explicit FileReader(const std::filesystem::path& path) : name_(text('\'', path.string(), '\'')) {
     try {
-      file_ = MappedFile(path);
+      file_ = ByteSource(path);
     } catch (const Error& error) {
       throw Error(text("cannot load ", name_, ": ", error.what(),
                        "; give the path of a file that Executable::save wrote"));
     }
     naming_file([&] {
-      read_document(as_text(file_.bytes()));
+      read_document();
       if (weights_record_) weights_.emplace(path, *weights_record_);
     });
   }
 
   /// `bytes` must outlive the reader.
   explicit FileReader(std::span<const std::byte> bytes)
-      : name_(text("the ", counted(bytes.size(), "byte"), " given as a file")) {
-    naming_file([&] { read_document(as_text(bytes)); });
+      : name_(text("the ", counted(bytes.size(), "byte"), " given as a file")), file_(bytes) {
+    naming_file([&] { read_document(); });
     if (weights_record_) {
       refuse(text("its weights are in the file '", weights_record_->file,
                   "' beside it; load it by its path, or save it without safetensors"));
@@ -73,24 +74,11 @@ class FileReader {
   void read(std::size_t buffer, const file_format::Chunk& chunk, std::span<std::byte> out) const {
     const file_format::Blob& blob = buffers_[buffer];
     naming_file([&] {
-      if (!blob.weights_offset) {
-        return file_format::reporting_damage([&] { file_format::decode_chunk(blob, chunk, out); });
+      if (blob.weights_offset) {
+        return weights_->read(*blob.weights_offset + chunk.offset, out, *chunk.crc32c);
       }
-      const std::uint64_t at = *blob.weights_offset + chunk.offset;
-      std::memcpy(out.data(), weights_->file().bytes().data() + at, out.size());
-      if (crc32c(out) == chunk.crc32c) return;
-      weights_->refuse(text("was changed between bytes ", at, " and ", at + out.size()));
+      file_format::reporting_damage([&] { file_format::decode_chunk(file_, blob, chunk, out); });
     });
-  }
-
-  [[nodiscard]] std::size_t mapped_bytes() const noexcept {
-    return file_.bytes().size() + (weights_ ? weights_->file().bytes().size() : 0);
-  }
-
-  /// See `MappedFile::drop_pages`.
-  void drop_pages(std::size_t part, std::size_t parts) const noexcept {
-    file_.drop_pages(part, parts);
-    if (weights_) weights_->file().drop_pages(part, parts);
   }
 
   [[noreturn]] void refuse(const std::string& problem) const {
@@ -103,19 +91,20 @@ class FileReader {
     try {
       step();
     } catch (const FormatError& error) {
-      refuse(error.what());
+      // Any check can fail on a file that is being rewritten, and then that is the cause to report.
+      refuse(file_.has_changed() ? text("it ", ByteSource::changed) : error.what());
     }
   }
 
-  void read_document(std::string_view contents) {
+  void read_document() {
     const auto attempt = [&](file_format::Ends ends) {
-      file_format::Document document(contents, ends);
+      file_format::Document document(file_, ends);
       file_format::reporting_damage([&] { read_first_target(document); });
       return document.all_lifted_taken();
     };
     constexpr std::size_t worth_predicting = 16384;
     try {
-      if (contents.size() >= worth_predicting && attempt(file_format::Ends::predicted)) return;
+      if (file_.size() >= worth_predicting && attempt(file_format::Ends::predicted)) return;
     } catch (const FormatError&) {
       // A wrong prediction may have caused the error, so try again by searching.
     }
@@ -141,7 +130,7 @@ class FileReader {
     }
 
     auto next = used.begin();
-    const auto take = [&] { return file_format::decode_blob(*next++); };
+    const auto take = [&] { return file_format::decode_blob(file_, *next++); };
     for (Module& each : package_.code.modules) {
       each.image = std::make_shared<const Bytes>(take());
       check_cubin(*each.image);
@@ -156,8 +145,8 @@ class FileReader {
     check_unused(all, used);
   }
 
-  static void check_unused(const std::vector<file_format::Blob>& all,
-                           const std::vector<file_format::Blob>& used) {
+  void check_unused(const std::vector<file_format::Blob>& all,
+                    const std::vector<file_format::Blob>& used) const {
     std::vector<bool> is_used(all.size());
     for (const file_format::Blob& blob : used) is_used[blob.index] = true;
     Bytes piece;
@@ -166,7 +155,7 @@ class FileReader {
       for (const file_format::Chunk& chunk : blob.chunks) {
         if (chunk.base64.empty()) continue;
         piece.resize(chunk.bytes);
-        file_format::decode_chunk(blob, chunk, piece);
+        file_format::decode_chunk(file_, blob, chunk, piece);
       }
     }
   }
@@ -180,7 +169,7 @@ class FileReader {
   }
 
   std::string name_;
-  MappedFile file_;
+  ByteSource file_;
   std::optional<file_format::WeightsRecord> weights_record_;
   std::optional<file_format::WeightsFile> weights_;
   Package package_;

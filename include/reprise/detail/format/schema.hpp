@@ -52,13 +52,21 @@ void for_each_sample_blob(MaybeConstFunction& function, Visit visit) {
   for (auto& outcome : function.outcomes) visit(outcome.contents);
 }
 
+/// Where a string lies in a document, without its quotes.
+struct Slice {
+  std::uint64_t offset = 0;
+  std::uint64_t size = 0;
+
+  [[nodiscard]] bool empty() const noexcept { return size == 0; }
+};
+
 /// A piece of a blob that can be decoded and checked by itself.
 struct Chunk {
   std::uint64_t bytes = 0;
   std::optional<std::uint32_t> crc32c;  ///< None for a run of zeros, which is not stored.
   // Only reading fills these.
-  std::uint64_t offset = 0;   ///< In its blob.
-  std::string_view base64{};  ///< The file's text, with any JSON escapes still in it.
+  std::uint64_t offset = 0;  ///< In its blob.
+  Slice base64{};            ///< That text may have JSON escapes in it.
 };
 
 /// The contents of a module, a buffer or a part of the sample.

@@ -3,10 +3,11 @@
 // Finds the weights file that a document names. Its header is checked but never parsed: the
 // document says where each blob lies.
 
+#include <reprise/detail/base/byte_source.hpp>
 #include <reprise/detail/base/bytes.hpp>
 #include <reprise/detail/base/crc32c.hpp>
-#include <reprise/detail/base/mapped_file.hpp>
 #include <reprise/detail/base/text.hpp>
+#include <reprise/detail/format/document.hpp>
 #include <reprise/detail/format/json_value.hpp>
 #include <reprise/detail/format/schema.hpp>
 #include <reprise/detail/program/limits.hpp>
@@ -16,6 +17,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -45,33 +47,69 @@ class WeightsFile {
       : path_(find(document, record.file)) {
     const std::filesystem::path real = resolve(document);
     try {
-      file_ = MappedFile(real);
+      file_ = ByteSource(real);
     } catch (const Error& error) {
       refuse(text("cannot be read: ", error.what()));
     }
-    const std::span<const std::byte> bytes = file_.bytes();
-    if (is_lfs_pointer(as_text(bytes))) {
-      throw FormatError(text("its weights file '", path_.string(),
-                             "' is a Git LFS pointer, not the file itself; run 'git lfs pull'"));
-    }
-    if (bytes.size() != record.bytes) {
-      refuse(text("has ", counted(bytes.size(), "byte"), ", not ", record.bytes));
-    }
-    if (bytes.size() < 8 || read_at(bytes, 0) > std::min(bytes.size() - 8, limits::head_bytes) ||
-        crc32c(bytes.first(8 + read_at(bytes, 0))) != record.header_crc32c) {
-      refuse("has a header that was changed");
-    }
+    noticing_change([&] { check_against(record); });
   }
 
   [[nodiscard]] const std::filesystem::path& path() const noexcept { return path_; }
-  [[nodiscard]] const MappedFile& file() const noexcept { return file_; }
 
+  /// Fills `out` with the bytes from `at` on. Throws `FormatError` unless they have this checksum.
+  void read(std::uint64_t at, std::span<std::byte> out, std::uint32_t crc) const {
+    noticing_change([&] {
+      file_.read(at, out);
+      if (crc32c(out) == crc) return;
+      refuse(text("was changed between bytes ", at, " and ", at + out.size()));
+    });
+  }
+
+ private:
   [[noreturn]] void refuse(const std::string& problem) const {
     throw FormatError(text("its weights file '", path_.string(), "' ", problem,
                            "; copy the two files together, or save them again"));
   }
 
- private:
+  /// Any check can fail on a file that is being rewritten, and then that is the cause to report.
+  template <class Step>
+  void noticing_change(Step step) const {
+    try {
+      step();
+    } catch (const FormatError&) {
+      if (!file_.has_changed()) throw;
+      throw FormatError(text("its weights file '", path_.string(), "' ", ByteSource::changed));
+    }
+  }
+
+  void check_against(const WeightsRecord& record) const {
+    if (is_lfs_pointer(file_)) {
+      throw FormatError(text("its weights file '", path_.string(),
+                             "' is a Git LFS pointer, not the file itself; run 'git lfs pull'"));
+    }
+    if (file_.size() != record.bytes) {
+      refuse(text("has ", counted(file_.size(), "byte"), ", not ", record.bytes));
+    }
+    if (header_checksum() != record.header_crc32c) refuse("has a header that was changed");
+  }
+
+  /// The checksum of all that precedes the first tensor, or none if its length is impossible.
+  [[nodiscard]] std::optional<std::uint32_t> header_checksum() const {
+    Bytes piece(8);
+    if (file_.size() < piece.size()) return std::nullopt;
+    file_.read(0, piece);
+    const std::uint64_t length = read_at(piece, 0);
+    if (length > std::min(file_.size() - 8, limits::head_bytes)) return std::nullopt;
+    std::uint32_t crc = crc32c(piece);
+    // A damaged length can be a gigabyte, so the header is read in pieces.
+    for (std::uint64_t at = 0; at < length; at += piece.size()) {
+      piece.resize(std::min(length - at, std::uint64_t{64} << 10));
+      file_.read(8 + at, piece);
+      crc = crc32c(piece, crc);
+    }
+    return crc;
+  }
+
   /// Looks beside the document and then, if that is a symbolic link, beside its target. Saving
   /// through a link puts the weights beside the target, but download caches link each file
   /// separately.
@@ -99,7 +137,7 @@ class WeightsFile {
   }
 
   std::filesystem::path path_;
-  MappedFile file_;
+  ByteSource file_;
 };
 
 }  // namespace reprise::detail::file_format

@@ -3,7 +3,6 @@
 // From a package to a live executable.
 
 #include <reprise/detail/base/ranges.hpp>
-#include <reprise/detail/base/threads.hpp>
 #include <reprise/detail/format/reader.hpp>
 #include <reprise/detail/package/uploader.hpp>
 #include <reprise/detail/runtime/engine.hpp>
@@ -132,18 +131,6 @@ void write_pointers(const std::vector<Buffer>& buffers, const std::vector<View<B
   }
 }
 
-/// Drops the file's pages on several threads. Unmapping gigabytes on one thread would take a good
-/// part of the time that loading them did.
-inline void release_pages(const FileReader& file) {
-  constexpr std::size_t bytes_per_thread = std::size_t{128} << 20;
-  const std::size_t threads =
-      std::min(file.mapped_bytes() / bytes_per_thread, UploadTuning().max_threads);
-  if (threads < 2) return;
-  run_together(threads, [&](std::size_t thread, const auto& /*failed*/) {
-    file.drop_pages(thread, threads);
-  });
-}
-
 /// Loads the file's package on a device, with the contents of its buffers.
 template <Backend B>
 std::shared_ptr<Engine<B>> bind(const FileReader& file, int device) {
@@ -167,7 +154,6 @@ std::shared_ptr<Engine<B>> bind(const FileReader& file, int device) {
     write_pointers(package.buffers, views, uploader);
     uploader.finish();
   }
-  release_pages(file);
 
   Bindings<B> bindings{device, std::move(code.kernels)};
   bindings.hold(std::move(code.owner));
