@@ -1,5 +1,6 @@
 // Kernels, random numbers, and working beside the rest of CUDA.
 
+#include <reprise/blas.hpp>
 #include <reprise/copy.hpp>
 #include <reprise/detail/runtime/graphs.hpp>
 #include <reprise/launch.hpp>
@@ -79,6 +80,43 @@ std::vector<double> second_uniform(std::int64_t count) {
   return widened(rp::uniform<T, Tag>({count}));
 }
 
+/// Checks products whose terms are 256 in the first half of each sum and -256 in the second. One
+/// term in 1,024 of the first half is 258, and those extra 2s are all that is left. Every partial
+/// sum is exact in float, while one of 256 terms overflows float16, and loses the 2s in bfloat16.
+template <class T, class Tag>
+void check_cancelling_sums(std::int64_t rows, std::int64_t columns, std::int64_t inner) {
+  CAPTURE(rp::dtype_of<T>, rows, columns, inner);
+  std::vector<T> by_column;
+  for (std::int64_t k = 0; k < inner; ++k) {
+    const float positive = k % 1024 == 0 ? 16.125F : 16.0F;
+    by_column.insert(by_column.end(), static_cast<std::size_t>(columns),
+                     T(k < inner / 2 ? positive : -16.0F));
+  }
+  std::vector<T> by_row;
+  by_row.reserve(by_column.size());
+  for (std::int64_t at = 0; at < columns * inner; ++at)
+    by_row.push_back(by_column[static_cast<std::size_t>(at % inner * columns)]);
+
+  const auto input = rp::full<T, Tag>(rp::Shape(rows, inner), T(16.0F));
+  const auto matrix = rp::Tensor<T, Tag>::from_host(by_column, rp::Shape(inner, columns));
+  const auto weight = rp::Tensor<T, Tag>::from_host(by_row, rp::Shape(columns, inner));
+  const auto bias = rp::ones<T, Tag>(rp::Shape(columns + 1));
+  const auto distinct = [](const rp::Tensor<T, Tag>& product) {
+    Values found;
+    for (const T value : product.to_vector()) {
+      if (found.empty() || found.back() != static_cast<float>(value))
+        found.push_back(static_cast<float>(value));
+    }
+    return found;
+  };
+  const float left = static_cast<float>(inner) / 1024;
+  CHECK(distinct(rp::matmul(input, matrix)) == Values(1, left));
+  CHECK(distinct(rp::linear(input, weight)) == Values(1, left));
+  // An aligned bias goes to cuBLASLt, and any other to cuBLAS.
+  CHECK(distinct(rp::linear(input, weight, bias.slice(0, columns))) == Values(1, left + 1));
+  CHECK(distinct(rp::linear(input, weight, bias.slice(1, columns + 1))) == Values(1, left + 1));
+}
+
 }  // namespace
 
 REPRISE_TEST_BOTH("the four operators take tensors and host values on either side", "[ops]") {
@@ -152,6 +190,22 @@ REPRISE_TEST_BOTH("relu zeroes negative elements, and lets a NaN through", "[ops
   const Values out = rp::relu(floats<TestType>({-2, 0, 3, std::nanf("")})).to_vector();
   CHECK(Values(out.begin(), out.end() - 1) == Values{0, 0, 3});
   CHECK(std::isnan(out.back()));
+}
+
+REPRISE_TEST_BOTH("a long product of halves keeps its partial sums in float", "[ops]") {
+  require_device<TestType>();
+  const auto check = [](std::int64_t rows, std::int64_t columns, std::int64_t inner) {
+    check_cancelling_sums<rp::float16, TestType>(rows, columns, inner);
+    check_cancelling_sums<rp::bfloat16, TestType>(rows, columns, inner);
+  };
+  check(1, 2, 16'384);
+  if (!rp::GpuTag<TestType>) return;
+  // cuBLAS decides from the sizes whether to split a sum, and how to add up the parts.
+  check(1, 64, 16'384);
+  check(8, 8, 65'536);
+  check(16, 32, 16'384);
+  check(64, 64, 32'768);
+  check(128, 128, 16'384);
 }
 
 REPRISE_TEST_BOTH("an operator waits for an operand from another stream", "[ops]") {

@@ -16,6 +16,7 @@
 #include <limits>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <span>
 
 namespace reprise::detail::cuda {
@@ -43,6 +44,9 @@ class REPRISE_DETAIL_VISIBLE Cublas {
       const RelaxedCaptureMode relaxed;
       cublasHandle_t handle = nullptr;
       check(cublasCreate(&handle), "cublasCreate");
+      // By default, a kernel that splits a long sum may round each part to the output's type.
+      check(cublasSetMathMode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION),
+            "cublasSetMathMode");
       pool().idle.emplace(device, handle);
     }
     borrowed_ = pool().idle.extract(device);
@@ -96,10 +100,14 @@ class REPRISE_DETAIL_VISIBLE Cublas {
     auto out = layout<T>(rows, p.columns);
     const Sum<T> alpha = 1;
     const Sum<T> beta = 0;
-    // A cuBLAS handle is also a cuBLASLt one.
-    const cublasStatus_t status = cublasLtMatmul(
-        reinterpret_cast<cublasLtHandle_t>(borrowed_.mapped()), &operation, &alpha, p.b, &b, p.a,
-        &a, &beta, p.out, &out, p.out, &out, nullptr, workspace, workspace_bytes, stream);
+    std::optional<cublasLtMatmulAlgo_t> algorithm;
+    if constexpr (sizeof(T) < sizeof(Sum<T>)) {
+      algorithm = algorithm_with_wide_sums(operation, b, a, out);
+      if (!algorithm) return false;
+    }
+    const cublasStatus_t status =
+        cublasLtMatmul(lt_handle(), &operation, &alpha, p.b, &b, p.a, &a, &beta, p.out, &out, p.out,
+                       &out, algorithm ? &*algorithm : nullptr, workspace, workspace_bytes, stream);
     if (status == CUBLAS_STATUS_NOT_SUPPORTED) return false;
     check(status, "cublasLtMatmul");
     return true;
@@ -125,6 +133,38 @@ class REPRISE_DETAIL_VISIBLE Cublas {
                                    static_cast<std::uint64_t>(rows), length),
           "cublasLtMatrixLayoutInit");
     return made;
+  }
+
+  /// A cuBLAS handle is also a cuBLASLt one.
+  [[nodiscard]] cublasLtHandle_t lt_handle() const {
+    return reinterpret_cast<cublasLtHandle_t>(borrowed_.mapped());
+  }
+
+  /// The best algorithm that keeps partial sums in the compute type, if there is one. cuBLASLt does
+  /// not follow the handle's math mode. This search replaces the one that `cublasLtMatmul` makes
+  /// when it is given no algorithm, and cuBLASLt caches the answers to both.
+  [[nodiscard]] std::optional<cublasLtMatmulAlgo_t> algorithm_with_wide_sums(
+      cublasLtMatmulDescOpaque_t& operation, cublasLtMatrixLayoutOpaque_t& left,
+      cublasLtMatrixLayoutOpaque_t& right, cublasLtMatrixLayoutOpaque_t& out) const {
+    cublasLtMatmulPreferenceOpaque_t preference{};
+    check(cublasLtMatmulPreferenceInit(&preference), "cublasLtMatmulPreferenceInit");
+    const auto set = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
+      check(cublasLtMatmulPreferenceSetAttribute(&preference, attribute, &value, sizeof value),
+            "cublasLtMatmulPreferenceSetAttribute");
+    };
+    set(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, std::uint64_t{workspace_bytes});
+    // Algorithms that do not split the sum pass any mask.
+    set(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+        std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+
+    cublasLtMatmulHeuristicResult_t best{};
+    int found = 0;
+    const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
+        lt_handle(), &operation, &left, &right, &out, &out, &preference, 1, &best, &found);
+    if (status == CUBLAS_STATUS_NOT_SUPPORTED) return std::nullopt;
+    check(status, "cublasLtMatmulAlgoGetHeuristic");
+    if (found == 0 || best.state != CUBLAS_STATUS_SUCCESS) return std::nullopt;
+    return best.algo;
   }
 
   using Handles = std::multimap<int, cublasHandle_t>;
