@@ -206,6 +206,34 @@ void a_forked_child_gets_an_error_that_names_fork(Tag /*tag*/) {
   EXPECT(made->result.to_vector() == std::vector<float>{1, 1});
 }
 
+/// Runs `check` in a child that is made by `fork` alone.
+template <class Check>
+void expect_of_forked_child(Check check) {
+  const pid_t child = fork();
+  if (child == 0) _exit(status_of(check));
+  expect_success(child);
+}
+
+template <class Tag>
+void a_child_forked_after_counting_is_told_the_true_cause(Tag /*tag*/) {
+  const auto use = [] { return rp::ones<float, Tag>({1}); };
+  EXPECT(rp::device_count<Tag>() > 0 && !rp::is_initialized<Tag>());
+  expect_of_forked_child([&] {
+    if constexpr (rp::GpuTag<Tag>) {
+      // The second attempt shows that the first has not changed the cause.
+      for (int attempt = 0; attempt < 2; ++attempt)
+        EXPECT(contains(refusal<rp::Error>(use), "fork after the GPUs were counted"));
+    } else {
+      EXPECT(use().to_vector() == std::vector<float>{1});  // counting these starts nothing
+    }
+  });
+
+  rp::init<Tag>();
+  EXPECT(rp::device_count<Tag>() > 0);
+  expect_of_forked_child(
+      [&] { EXPECT(contains(refusal<rp::Error>(use), "fork after a device was initialised")); });
+}
+
 using SharedEvent = rp::Event<rp::gpu<>, rp::EventFlags::interprocess>;
 
 void a_second_process_waits_on_an_event() {
@@ -266,6 +294,8 @@ int main(int argc, char** argv) {
     if (check == "exits") return fifty_runs_with_globals_exit_in_silence(tag);
     if (check == "leave_globals") return leave_globals(device);
     if (check == "fork") return a_forked_child_gets_an_error_that_names_fork(device);
+    if (check == "fork_after_counting")
+      return a_child_forked_after_counting_is_told_the_true_cause(device);
     if (check == "interprocess_event") return a_second_process_waits_on_an_event();
     EXPECT(check == "wait_on_event");
     wait_on_event();

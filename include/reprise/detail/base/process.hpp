@@ -15,25 +15,56 @@ class REPRISE_DETAIL_VISIBLE Process {
  public:
   /// Called when a back end starts.
   static void watch_for_fork() {
-    [[maybe_unused]] static const int once =
-        pthread_atfork(nullptr, nullptr, [] { flag().store(true, std::memory_order_relaxed); });
+    started().store(Started::device, std::memory_order_relaxed);
+    install_handler();
   }
 
-  static bool forked() noexcept { return flag().load(std::memory_order_relaxed); }
+  /// Called once GPUs have been counted, which starts the driver but no device.
+  static void watch_for_fork_after_counting() {
+    Started expected = Started::nothing;
+    started().compare_exchange_strong(expected, Started::driver, std::memory_order_relaxed);
+    install_handler();
+  }
+
+  static bool forked() noexcept {
+    return inherited().load(std::memory_order_relaxed) != Started::nothing;
+  }
 
   static void require_not_forked() {
     if (forked()) refuse();
   }
 
  private:
+  enum class Started : unsigned char { nothing, driver, device };
+
+  /// The cause is noted at the first fork, because a child's own calls may go on to start more.
+  static void install_handler() {
+    [[maybe_unused]] static const int once = pthread_atfork(nullptr, nullptr, [] {
+      if (!forked()) inherited().store(started().load());
+    });
+  }
+
   [[noreturn, gnu::cold, gnu::noinline]] static void refuse() {
+    if (inherited().load(std::memory_order_relaxed) == Started::driver) {
+      throw Error(
+          "this process was made by fork after the GPUs were counted, which starts the CUDA "
+          "driver, and cannot use a device; fork before device_count or is_available, or start "
+          "the child with exec");
+    }
     throw Error(
         "this process was made by fork after a device was initialised, and cannot use it; "
         "fork before the first use, or start the child with exec");
   }
 
-  static std::atomic<bool>& flag() noexcept {
-    static constinit std::atomic<bool> value{false};
+  /// What this process has started.
+  static std::atomic<Started>& started() noexcept {
+    static constinit std::atomic<Started> value{Started::nothing};
+    return value;
+  }
+
+  /// What the parent had started when it forked.
+  static std::atomic<Started>& inherited() noexcept {
+    static constinit std::atomic<Started> value{Started::nothing};
     return value;
   }
 };

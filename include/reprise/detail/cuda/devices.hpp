@@ -16,7 +16,7 @@ struct REPRISE_DETAIL_VISIBLE Devices {
     int count = 0;
     const cudaError_t status = cudaGetDeviceCount(&count);
     ignore(status);
-    if (status == cudaSuccess) Process::watch_for_fork();  // counting starts the driver
+    if (status == cudaSuccess) Process::watch_for_fork_after_counting();
     return status == cudaSuccess ? count : 0;
   }
 
