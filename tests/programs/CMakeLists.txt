@@ -15,6 +15,12 @@ reprise_add_process_test(no_driver process_checks no_driver)
 set_tests_properties(process.no_driver PROPERTIES ENVIRONMENT CUDA_VISIBLE_DEVICES=)
 reprise_add_process_test(interprocess_event process_checks interprocess_event)
 
+# The sanitizers have an operator new of their own.
+if(NOT REPRISE_SANITIZE)
+  reprise_add_program(warm_call SOURCES warm_call.cu counting_new.cpp)
+  reprise_add_process_test(warm_call_allocates_nothing warm_call)
+endif()
+
 # One g++ object and two nvcc objects, each compiled once and then linked in three ways.
 if(NOT REPRISE_WITH_CUDA)
   set_source_files_properties(part.cu PROPERTIES LANGUAGE CXX)
