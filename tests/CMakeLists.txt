@@ -62,7 +62,7 @@ endif()
 add_test(NAME reprise_tests COMMAND reprise_tests)
 set_tests_properties(reprise_tests PROPERTIES SKIP_RETURN_CODE 77)
 
-foreach(folder IN ITEMS programs compile_fail fresh_process tools benchmarks docs)
+foreach(folder IN ITEMS programs compile_fail fresh_process property tools benchmarks docs)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()
