@@ -7,8 +7,7 @@ struct SaveOptions {
   /// Puts the weights in a `.safetensors` file beside the JSON one, so that they need no decoding.
   bool safetensors = false;
   /// Runs the executable on a sample, and saves the sample and the result, for `load` and `verify`
-  /// to
-  /// check. Turn it off if the state allows no further call.
+  /// to check. Turn it off if the state allows no further call.
   bool sample = true;
   /// Promises that no kernel reads a texture or surface object. Without this, `save` refuses while
   /// one exists, since its handle looks like any integer.

@@ -115,8 +115,7 @@ class Adopter {
   }
 
   /// Makes buffers of the memory that an argument lies in, and returns its place. A larger
-  /// temporary
-  /// may have had the same address.
+  /// temporary may have had the same address.
   BufferOffset keep(const View<B>& argument) {
     for (const Range& gap : fixed_.outside_buffers(argument.range()))
       fixed_.resolve(gap.base, {[] { return "an argument that is copied"; }});

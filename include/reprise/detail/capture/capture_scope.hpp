@@ -44,8 +44,7 @@ class CaptureScope final : Scope<B> {
   };
 
   /// `origin` is being captured. Memory comes from `marked` if that is given, and else from the
-  /// cache
-  /// of `home`, which is not being captured.
+  /// cache of `home`, which is not being captured.
   CaptureScope(Stream& origin, Stream& home, Constants<B>& constants, MarkedMemory<B>* marked,
                Draw draw)
       : Scope<B>(true),

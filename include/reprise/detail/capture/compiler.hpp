@@ -180,6 +180,12 @@ class Compiler {
   LiveTrace<B> trace(const Sizes& sizes) {
     LiveTrace<B> trace = tracer_.trace(sizes, 0);
     outputs_.add(trace.output_types, trace.outputs, sizes);
+    if (!trace.in_host_data.empty() && shape_count(signature_) > 1) {
+      throw CaptureError(
+          "a table made on the host points to an input, an output or a temporary, which only an "
+          "executable of one shape can keep in place; have a kernel fill the table, or pass the "
+          "pointers as parameters");
+    }
     return trace;
   }
 
@@ -281,18 +287,20 @@ class Compiler {
         found = judges[i].mismatch(trials[i].run(candidate, bindings, stale));
       return found;
     };
-    std::optional<std::string> mismatch = mismatch_of(plan, bindings_);
+    // A sample need not pick every entry of a table, so no replay can clear those regions.
+    std::optional<std::string> mismatch =
+        pair.first.in_host_data.empty() ? mismatch_of(plan, bindings_)
+                                        : "a table made on the host points to memory that moves";
     if (!mismatch && packed != nullptr) mismatch = mismatch_of(*packed, bindings_);
     const bool one_shape = shape_count(signature_) == 1;
     std::optional<Plan> anchored =
         mismatch && one_shape ? anchor(pair, schedule, mismatch_of) : std::nullopt;
     fixed_.custody().settle();
     if (!mismatch || anchored) return std::move(anchored).value_or(std::move(plan));
-    throw CaptureError(text(
-        "a replay of the captured graph differs from the function: ", *mismatch, ". ",
-        capture_mistake::escaped, ". Or an output is not wholly written",
-        one_shape ? "" : ", or a pointer is in a table made on the host, or is not 8 aligned bytes",
-        cause.empty() ? "" : ". Or " + cause));
+    throw CaptureError(text("a replay of the captured graph differs from the function: ", *mismatch,
+                            ". ", capture_mistake::escaped, ". Or an output is not wholly written",
+                            one_shape ? "" : ", or a pointer is not 8 aligned bytes",
+                            cause.empty() ? "" : ". Or " + cause));
   }
 
   /// The last resort, for a pointer that is in a table, packed or encoded: leaves as few regions as
@@ -317,17 +325,18 @@ class Compiler {
     for (const View<B>& memory : trace.memory)
       with_regions.buffers.push_back({"", Role::scratch, memory});
     const auto first_region = static_cast<std::uint32_t>(bindings_.buffers.size());
-    const auto needed = find_anchors(trace.regions(), [&](const std::vector<AnchorGroup>& groups) {
-      const auto home_of = [&](std::uint32_t i) { return BufferOffset{first_region + i}; };
-      return !mismatch_of(lower(schedule, anchors(groups, home_of)), with_regions);
-    });
+    const auto needed = find_anchors(
+        trace.regions(), trace.in_host_data, [&](const std::vector<AnchorGroup>& groups) {
+          const auto home_of = [&](std::uint32_t i) { return BufferOffset{first_region + i}; };
+          return !mismatch_of(lower(schedule, anchors(groups, home_of)), with_regions);
+        });
     if (!needed) return std::nullopt;
 
     for (const AnchorGroup& group : *needed) note_anchored(trace, group);
     const auto kept =
         anchors(*needed, [&](std::uint32_t i) { return fixed_.keep(trace.memory[i]); });
-    return lower(schedule_of(pair),
-                 kept);  // linked again, as other words may lead to those buffers
+    // It is linked again, as other words may lead to those buffers.
+    return lower(schedule_of(pair), kept);
   }
 
   void note_anchored(const Trace& trace, const AnchorGroup& group) {

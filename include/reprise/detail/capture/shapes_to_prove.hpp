@@ -1,6 +1,7 @@
 #pragma once
 
 #include <reprise/detail/base/philox.hpp>
+#include <reprise/detail/passes/packer.hpp>
 #include <reprise/detail/program/shapes.hpp>
 
 namespace reprise::detail {
@@ -8,8 +9,8 @@ namespace reprise::detail {
 /// The shapes to try for real: all of them where there are few. Otherwise they are `opt`, the two
 /// `ends` of each variant, the smallest ones, which have every remainder that a kernel may
 /// mishandle, and some from all over the range.
-inline std::set<std::uint64_t> shapes_to_prove(
-    const Signature& signature, const std::vector<std::pair<std::uint64_t, std::uint64_t>>& ends) {
+inline std::set<std::uint64_t> shapes_to_prove(const Signature& signature,
+                                               const std::vector<Packer::Ends>& ends) {
   constexpr std::uint64_t few = 64;
   constexpr std::uint64_t each_kind = 8;
   const std::uint64_t count = shape_count(signature);

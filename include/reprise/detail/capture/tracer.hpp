@@ -17,6 +17,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <set>
 #include <span>
 #include <string>
 #include <utility>
@@ -30,9 +31,10 @@ struct LiveTrace : Trace {
   std::vector<View<B>> memory;  ///< For each region but the generator's two, which come last.
   std::vector<DType> output_types;
   std::shared_ptr<void> graph_owner;
-  std::vector<StorageUse<B>> outside;  ///< The uses of tensors that the function did not make.
-  bool keeps_tensors = false;          ///< Some that it did make have outlived it.
-  bool partial = false;                ///< See `record`.
+  std::vector<StorageUse<B>> outside;    ///< The uses of tensors that the function did not make.
+  std::set<std::uint32_t> in_host_data;  ///< The regions that data made on the host points to.
+  bool keeps_tensors = false;            ///< Some that it did make have outlived it.
+  bool partial = false;                  ///< See `record`.
 };
 
 /// Captures the function, and turns its traces into schedules.
@@ -115,6 +117,11 @@ class Tracer {
     trace.parameters = &fixed_.parameters();
     trace.scratch = fixed_.movable_scratch(allocated);
     std::erase_if(trace.outside, [&](const StorageUse<B>& use) { return moves(trace, use); });
+    for (const StorageUse<B>& use : trace.outside) {
+      for (const Address word : constants_.addresses_in(use.storage->range().base)) {
+        if (const auto region = trace.region_at(word)) trace.in_host_data.insert(*region);
+      }
+    }
     fixed_.note_uses(std::exchange(trace.outside, {}));
     fixed_.note_kernels();
     fixed_.follow_pointers([&](Address at) { return is_transient(trace, at); });

@@ -94,8 +94,7 @@ struct REPRISE_DETAIL_VISIBLE Memory {
   }
 
   /// Extends an allocation by the pieces that are mapped next to it in the same reservation.
-  /// Kernels
-  /// see those as one array, as in PyTorch's expandable segments.
+  /// Kernels see those as one array, as in PyTorch's expandable segments.
   static Range with_neighbours(Range allocation) {
     Range reserved{};
     std::array wanted{CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE};

@@ -94,8 +94,7 @@ class Allocator {
   }
 
   /// Allocates memory outside the cache, as a `MappingLayout` of `ranges` says, and returns the
-  /// place of
-  /// the first. It counts towards the statistics and the limit.
+  /// place of the first. It counts towards the statistics and the limit.
   std::shared_ptr<std::byte> allocate_like(std::span<const Range> ranges) {
     const std::size_t size = MappingLayout(ranges, B::page_bytes).mapped_bytes;
     std::size_t bytes = 0;

@@ -65,8 +65,7 @@ template <Backend B>
 class Judge {
  public:
   /// `run_reference` is called once now, and a few times more if a replay ever differs. `cause`
-  /// says
-  /// why it may differ from itself, if that is known.
+  /// says why it may differ from itself, if that is known.
   Judge(std::function<Results<B>()> run_reference, std::optional<double> tolerance,
         StreamState<B>& stream, std::string cause = "")
       : run_reference_(std::move(run_reference)),
