@@ -5,6 +5,7 @@
 
 #include <functional>
 
+#include "support/adopting.hpp"
 #include "support/executables.hpp"
 
 using namespace rp::test;
@@ -103,22 +104,7 @@ class Framework {
   rp::Executable<Tag> adopt(const std::function<void()>& work, const rp::NamedTensors<Tag>& inputs,
                             const rp::NamedTensors<Tag>& outputs,
                             const rp::AdoptOptions<Tag>& options = {}) const {
-    const rp::Stream<Tag> stream;
-    B::Graphs::begin_capture(stream.native_handle());
-    {
-      const rp::StreamGuard guard(stream);
-      work();
-    }
-    rp::detail::Capture capture = B::Graphs::end_capture(stream.native_handle());
-#if REPRISE_WITH_CUDA
-    if constexpr (rp::GpuTag<Tag>) {
-      return rp::adopt<Tag>(static_cast<cudaGraph_t>(capture.owner.get()), inputs, outputs,
-                            options);
-    } else  // NOLINT(readability-else-after-return): one branch is compiled
-#endif
-    {
-      return rp::detail::adopt_erased<Tag>(&capture, inputs, outputs, options);
-    }
+    return adopt_work<Tag>(work, inputs, outputs, options);
   }
 
  private:

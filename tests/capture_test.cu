@@ -11,26 +11,11 @@
 #include <stdexcept>
 #include <utility>
 
-#include "support/executables.hpp"
+#include "support/functions.hpp"
 
 using namespace rp::test;
 
 namespace {
-
-template <class Tag>
-using Backend = rp::detail::BackendOf<Tag>;
-
-/// Compiles a function of one input of two floats.
-template <class Tag, class Function>
-rp::Executable<Tag> unary(Function function, const rp::CompileOptions<Tag>& options = {}) {
-  return rp::compile<Tag>(function, options, rp::InputInfo<float>{"x", {2}});
-}
-
-/// Memory that the allocator of tensors does not know.
-template <class Tag>
-std::shared_ptr<void> foreign_memory(std::size_t bytes) {
-  return {Backend<Tag>::allocate(0, bytes), [](void* p) { Backend<Tag>::deallocate(0, p); }};
-}
 
 /// Its input's address is in a form that no relocation describes.
 struct ReadEncoded {
@@ -67,13 +52,6 @@ struct Clamp {
     values[i] = values[i] < 0 || values[i] > 1 ? 0 : values[i];
   }
 };
-
-struct Accumulate {
-  float* total;
-  const float* in;
-  REPRISE_HOST_DEVICE void operator()(std::int64_t i) const { total[i] += in[i]; }
-};
-REPRISE_REGISTER_KERNEL("test.accumulate", Accumulate);
 
 }  // namespace
 
@@ -620,10 +598,6 @@ REPRISE_TEST_BOTH("compiling and the rest of the library do not disturb each oth
 
 #if REPRISE_WITH_CUDA
 namespace {
-
-using Gpu = rp::gpu<>;
-
-cudaStream_t native_stream() { return rp::current_stream().native_handle(); }
 
 __global__ void add_one(float* out, const float* in) { out[threadIdx.x] = in[threadIdx.x] + 1; }
 

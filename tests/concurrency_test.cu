@@ -58,6 +58,33 @@ REPRISE_TEST_BOTH("a call does not wait for a call on another stream", "[call]")
   CHECK(values(late) == Values{4, 9});
 }
 
+REPRISE_TEST_BOTH("a call sees all or none of a weight that another executable sets", "[call]") {
+  require_device<TestType>();
+  const auto weight = rp::zeros<float, TestType>({1});
+  const auto alias = GENERATE(false, true) ? Floats<TestType>::borrow(weight.data(), {1}) : weight;
+  const auto setter = rp::compile<TestType>([] {}, {.weights = {{"w", weight}}});
+  const auto difference = rp::compile<TestType>([&] {
+    auto first = alias + 0;
+    for (int i = 0; i < 8; ++i) first = first + 0;
+    return first - alias;
+  });
+  std::atomic<bool> done = false;
+  auto setting = std::async(std::launch::async, [&] {
+    const rp::Stream<TestType> stream;
+    const rp::StreamGuard guard(stream);
+    for (float next = 1; !done; ++next) {
+      setter.set_weight("w", rp::full<float, TestType>({1}, next));
+      stream.synchronize();
+    }
+  });
+  const int calls = rp::GpuTag<TestType> ? 10'000 : 500;
+  int whole = 0;
+  for (int i = 0; i < calls; ++i) whole += values(difference()) == Values{0};
+  done = true;
+  setting.get();
+  CHECK(whole == calls);
+}
+
 REPRISE_TEST_BOTH("calls that share state run in turn", "[call]") {
   require_device<TestType>();
   const auto count = rp::zeros<float, TestType>({});

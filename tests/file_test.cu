@@ -4,7 +4,7 @@
 
 #include <filesystem>
 
-#include "support/executables.hpp"
+#include "support/functions.hpp"
 #include "support/namesake.hpp"
 
 using namespace rp::test;
@@ -127,8 +127,6 @@ TEST_CASE("a file for one kind of device is refused on the other", "[file]") {
 
 #if REPRISE_WITH_CUDA
 namespace {
-
-using Gpu = rp::gpu<>;
 
 struct Three {
   float a, b, c;

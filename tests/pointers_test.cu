@@ -9,41 +9,11 @@
 
 #include <optional>
 
-#include "support/executables.hpp"
+#include "support/functions.hpp"
 
 using namespace rp::test;
 
 namespace {
-
-template <class Tag>
-using Table = rp::Tensor<std::uint64_t, Tag>;
-
-template <class Tag>
-Table<Tag> table_of(std::initializer_list<const void*> pointers) {
-  std::vector<std::uint64_t> words;
-  for (const void* pointer : pointers) words.push_back(rp::detail::address_of(pointer));
-  return Table<Tag>::from_host(words, {words.size()});
-}
-
-/// `out[i]` is the float that `table[i]` leads to, through `depth` more tables.
-struct Chase {
-  float* out;
-  const void* table;
-  int depth = 0;
-  REPRISE_HOST_DEVICE void operator()(std::int64_t i) const {
-    const void* next = static_cast<const void* const*>(table)[i];
-    for (int hop = 0; hop < depth; ++hop) next = *static_cast<const void* const*>(next);
-    out[i] = *static_cast<const float*>(next);
-  }
-};
-REPRISE_REGISTER_KERNEL("test.chase", Chase);
-
-template <class Tag, class T>
-Floats<Tag> chase(const rp::Tensor<T, Tag>& table, std::int64_t count, int depth = 0) {
-  auto out = rp::empty<float, Tag>({count});
-  rp::for_each_index<Tag>(count, Chase{out.data(), table.data(), depth});
-  return out;
-}
 
 /// `*table[1] = 2 * *table[0]`.
 struct DoubleThrough {
@@ -53,17 +23,6 @@ struct DoubleThrough {
   }
 };
 REPRISE_REGISTER_KERNEL("test.double_through", DoubleThrough);
-
-/// A copy in a mapping of its own, at an address with these low 32 bits. It lies low if it can.
-template <class T, class Tag>
-rp::Tensor<T, Tag> mapped_copy(const rp::Tensor<T, Tag>& source, std::uint32_t low_bits) {
-  auto& allocator = rp::detail::Context<rp::detail::BackendOf<Tag>>::of(0).allocator();
-  const auto memory = allocator.allocate_like({low_bits, 256});
-  auto result =
-      rp::Tensor<T, Tag>::borrow(reinterpret_cast<T*>(memory.get()), source.shape(), memory);
-  rp::copy(result, source);
-  return result;
-}
 
 void require_low(const Floats<rp::cpu>& tensor) {
   if (rp::detail::address_of(tensor.data()) >= rp::detail::low_addresses)
@@ -241,14 +200,6 @@ __device__ float near_table[2] = {};
 __global__ void times_gain(float* out, const float* in) { *out = *in * gain; }
 __global__ void read_far(float* out) { *out = far_table[1]; }
 __global__ void write_near(const float* in) { near_table[1] = *in; }
-
-template <class T>
-void set_symbol(const T& symbol, std::type_identity_t<T> value) {
-  // NOLINTNEXTLINE(bugprone-sizeof-expression): some are pointers
-  REQUIRE(cudaMemcpyToSymbol(symbol, static_cast<const void*>(&value), sizeof value) ==
-          cudaSuccess);
-  rp::synchronize();
-}
 
 }  // namespace
 

@@ -54,7 +54,7 @@ def _open(path: Path) -> ctypes.CDLL:
     handle, flag = ctypes.c_void_p, ctypes.c_bool
     shim.reprise_record.argtypes = ()
     shim.reprise_adopt.argtypes = (handle, ctypes.POINTER(_Described), ctypes.c_size_t, handle)
-    shim.reprise_save.argtypes = (handle, ctypes.c_char_p, flag, flag)
+    shim.reprise_save.argtypes = (handle, ctypes.c_char_p, flag, flag, flag, flag, flag)
     shim.reprise_free.argtypes = (handle,)
     for function in (shim.reprise_record, shim.reprise_adopt, shim.reprise_save, shim.reprise_free):
         function.restype = ctypes.c_char_p
@@ -63,7 +63,7 @@ def _open(path: Path) -> ctypes.CDLL:
 
 def _check(error: bytes | None) -> None:
     if error is not None:
-        raise RepriseError(error.decode(errors="replace"))
+        raise RepriseError(error.decode(errors="replace").replace("SaveOptions::", "save's "))
 
 
 class Recorder:
@@ -87,14 +87,17 @@ class Recorder:
         *,
         weights: Mapping[str, Tensor] | None = None,
         safetensors: bool = False,
+        sample: bool = True,
         uses_no_textures: bool = False,
+        given_sample: bool = False,
+        undeclared_memory: bool = False,
     ) -> None:
         """Saves what `function(*inputs.values())` does on the current device.
 
-        The inputs fix the shapes, and are saved as the sample. A module's parameters and buffers
-        become named weights; `weights` names any other tensor that the function reads. The last two
-        options are those of `reprise::SaveOptions`. PyTorch's cuBLAS workspaces are freed, so do
-        not replay graphs that were captured earlier.
+        The inputs fix the shapes. A module's parameters and buffers become named weights; `weights`
+        names any other tensor that the function reads. The other options are those of
+        `reprise::SaveOptions`. PyTorch's cuBLAS workspaces are freed, so do not replay graphs that
+        were captured earlier.
         """
         captured = capture(function, inputs.values())
         log.info("warmed up and captured")
@@ -117,8 +120,8 @@ class Recorder:
         _check(self._shim.reprise_adopt(graph, array, len(array), ctypes.byref(executable)))
         log.info("adopted")
         try:
-            file = os.fsencode(path)
-            _check(self._shim.reprise_save(executable, file, safetensors, uses_no_textures))
+            options = (safetensors, sample, uses_no_textures, given_sample, undeclared_memory)
+            _check(self._shim.reprise_save(executable, os.fsencode(path), *options))
             log.info("saved %s", path)
         finally:
             self._shim.reprise_free(executable)  # before `captured`, whose memory it borrows

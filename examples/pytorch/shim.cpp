@@ -92,11 +92,15 @@ const char* reprise_adopt(cudaGraph_t graph, const Described* memory, std::size_
   return error_of([&] { *executable = new rp::Executable<>(adopt(graph, {memory, count})); });
 }
 
-const char* reprise_save(const void* executable, const char* path, bool safetensors,
-                         bool uses_no_textures) {
+const char* reprise_save(const void* executable, const char* path, bool safetensors, bool sample,
+                         bool uses_no_textures, bool given_sample, bool undeclared_memory) {
   return error_of([&] {
     static_cast<const rp::Executable<>*>(executable)
-        ->save(path, {.safetensors = safetensors, .uses_no_textures = uses_no_textures});
+        ->save(path, {.safetensors = safetensors,
+                      .sample = sample,
+                      .uses_no_textures = uses_no_textures,
+                      .given_sample = given_sample,
+                      .undeclared_memory = undeclared_memory});
   });
 }
 

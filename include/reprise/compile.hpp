@@ -25,7 +25,8 @@ namespace reprise {
 /// The options of `compile`, which include the roles of the tensors that the function uses.
 template <DeviceTag Tag = gpu<>>
 struct CompileOptions {
-  /// Tensors that the function only reads. One that is not listed is a weight too, but unnamed.
+  /// Tensors that the function only reads. One that is not listed is an unnamed weight if the
+  /// function reaches it only through const access, and otherwise unnamed state.
   NamedTensors<Tag> weights{};
   /// Tensors that the function writes, and that carry over from call to call.
   NamedTensors<Tag> state{};

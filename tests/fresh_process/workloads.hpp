@@ -48,8 +48,8 @@ void append(Bytes& all, const rp::Tensor<T, Tag>& tensor) {
 /// Writes an executable, and the results that the loading program must get from it.
 template <class Tag>
 void save_with(const std::filesystem::path& folder, const rp::Executable<Tag>& executable,
-               const Bytes& expected) {
-  executable.save(folder / "executable.json");
+               const Bytes& expected, const rp::SaveOptions& options = {}) {
+  executable.save(folder / "executable.json", options);
   std::ofstream(folder / "expected", std::ios::binary)
       .write(reinterpret_cast<const char*>(expected.data()),
              static_cast<std::streamsize>(expected.size()));

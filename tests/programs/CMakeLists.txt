@@ -21,6 +21,17 @@ if(NOT REPRISE_SANITIZE)
   reprise_add_process_test(warm_call_allocates_nothing warm_call)
 endif()
 
+# `.ci/gpu` runs these for longer.
+reprise_add_program(threads SOURCES threads.cu LIBRARIES reprise::recorder)
+target_compile_options(threads PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--default-stream=per-thread>)
+foreach(check IN ITEMS hand_over count readers)
+  reprise_add_process_test(${check}.cpu threads cpu ${check} 1000)
+  reprise_add_process_test(${check}.gpu threads gpu ${check} 8000)
+endforeach()
+if(REPRISE_WITH_CUDA)
+  reprise_add_process_test(stream_0 threads gpu stream_0)
+endif()
+
 # One g++ object and two nvcc objects, each compiled once and then linked in three ways.
 if(NOT REPRISE_WITH_CUDA)
   set_source_files_properties(part.cu PROPERTIES LANGUAGE CXX)

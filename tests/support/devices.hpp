@@ -18,8 +18,13 @@
 
 namespace rp = reprise;
 
-/// A test case whose body runs once with `TestType` as each tag. It starts with `require_device`.
+/// A test case whose body runs once with `TestType` as each tag that the build has a back end for.
+/// It starts with `require_device`.
+#if REPRISE_WITH_CUDA
 #define REPRISE_TEST_BOTH(name, tags) TEMPLATE_TEST_CASE(name, tags, rp::cpu, rp::gpu<>)
+#else
+#define REPRISE_TEST_BOTH(name, tags) TEMPLATE_TEST_CASE(name, tags, rp::cpu)
+#endif
 
 /// Checks that an expression throws exactly this kind of error, with `part` in its message.
 #define CHECK_ERROR(expression, Kind, part) \

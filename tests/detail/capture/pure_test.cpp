@@ -50,8 +50,9 @@ TEST_CASE("only the regions that a replay needs are anchored, and temporaries go
           "[capture]") {
   const std::vector<Region> regions{
       {Source::input}, {Source::arena}, {Source::output}, {Source::arena}, {Source::seed}};
-  const auto needing = [&](const std::vector<std::uint32_t>& needed) {
-    return find_anchors(regions, [&](const std::vector<AnchorGroup>& groups) {
+  const auto needing = [&](const std::vector<std::uint32_t>& needed,
+                           const std::set<std::uint32_t>& required = {}) {
+    return find_anchors(regions, required, [&](const std::vector<AnchorGroup>& groups) {
       std::set<std::uint32_t> kept;
       for (const AnchorGroup& group : groups) kept.insert(group.begin(), group.end());
       return std::ranges::all_of(needed, [&](std::uint32_t i) { return kept.contains(i); });
@@ -59,6 +60,7 @@ TEST_CASE("only the regions that a replay needs are anchored, and temporaries go
   };
   CHECK(needing({2}) == std::vector<AnchorGroup>{{2}});
   CHECK(needing({0, 3}) == std::vector<AnchorGroup>{{1, 3}, {0}});
+  CHECK(needing({2}, {0}) == std::vector<AnchorGroup>{{0}, {2}});
   CHECK_FALSE(needing({4}));
 }
 

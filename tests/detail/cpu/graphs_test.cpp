@@ -28,8 +28,7 @@ int wrong_results(const rp::Executable<rp::cpu>& executable, const Values& expec
   if (removed) REQUIRE(std::erase(plan.graph.edges, *removed) == 1);
 
   detail::Backups<Cpu> backups(0, 0);
-  const detail::Checkpoint<Cpu> checkpoint(backups);
-  const detail::SampleSetup<Cpu> setup{executable.signature(), backups.stream(), checkpoint};
+
   const auto x = floats<rp::cpu>({1, 2});
   const std::vector<detail::Bytes> inputs{rp::AnyTensor<rp::cpu>(x).to_bytes()};
   int wrong = 0;
@@ -37,7 +36,8 @@ int wrong_results(const rp::Executable<rp::cpu>& executable, const Values& expec
     const auto y = floats<rp::cpu>({0, 0});
     rp::synchronize<rp::cpu>();
     const std::vector arguments{detail::Inside::of(x), detail::Inside::of(y)};
-    detail::replay<Cpu>(setup, plan, engine.bindings(), arguments, inputs, {});
+    detail::Replay<Cpu>{plan, engine.bindings(), arguments, inputs}.run(executable.signature(),
+                                                                        backups.stream());
     wrong += values(y) != expected;
   }
   return wrong;

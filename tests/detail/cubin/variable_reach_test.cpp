@@ -36,7 +36,7 @@ constexpr Words nothing{0x7918, 0};
 constexpr Words unknown{0x71ff, 0};
 constexpr Words indirect_branch{0x02007949, 0x03800000};
 /// `LDC R5, c[0x3][R1]`
-constexpr Words load{0x00c0000001057b82, 0x800};
+constexpr Words indexed_load{0x00c0000001057b82, 0x800};
 
 Words set_r1(std::uint64_t value) { return {value << 32 | 0x017802, 0xf00}; }
 Words add_to_r1(std::uint64_t value) { return {value << 32 | 0x01017810, 0x07ffe0ff}; }
@@ -49,13 +49,14 @@ Words branch(std::int64_t instructions) {
           instructions < 0 ? 0x0383ffffU : 0x03800000U};
 }
 
-/// The bounds of the offset at which `load` reads.
+/// The bounds of the offset at which `indexed_load` reads.
 Bounds bounds(const std::vector<Words>& program, std::vector<std::uint64_t> targets = {}) {
   sass::Code code;
   code.text = std::as_bytes(std::span(program));
   code.chip = 90;
   code.indirect_targets = std::move(targets);
-  const auto index = static_cast<std::size_t>(std::ranges::find(program, load) - program.begin());
+  const auto index =
+      static_cast<std::size_t>(std::ranges::find(program, indexed_load) - program.begin());
   const sass::Value offset =
       sass::RegisterValues(code).offset_of(code[index].constant_read().value(), index);
   return {offset.low, offset.high};
@@ -67,21 +68,21 @@ Bounds bounds(const std::vector<Words>& program, std::vector<std::uint64_t> targ
 
 TEST_CASE("a register's bounds cover every path to an instruction", "[cubin]") {
   using namespace reach_asm;
-  CHECK(bounds({set_r1(8), add_to_r1(4), nothing, load}) == Bounds{12, 12});
-  CHECK(bounds({set_r1(8), guarded(set_r1(20)), load}) == Bounds{8, 20});
-  CHECK(bounds({set_r1(8), guarded(branch(1)), set_r1(20), load}) == Bounds{8, 20});
-  CHECK(bounds({set_r1(8), indirect_branch, set_r1(20), load}, {48}) == Bounds{8, 20});
+  CHECK(bounds({set_r1(8), add_to_r1(4), nothing, indexed_load}) == Bounds{12, 12});
+  CHECK(bounds({set_r1(8), guarded(set_r1(20)), indexed_load}) == Bounds{8, 20});
+  CHECK(bounds({set_r1(8), guarded(branch(1)), set_r1(20), indexed_load}) == Bounds{8, 20});
+  CHECK(bounds({set_r1(8), indirect_branch, set_r1(20), indexed_load}, {48}) == Bounds{8, 20});
 }
 
 TEST_CASE("a register has no bounds where its history is in doubt", "[cubin]") {
   using namespace reach_asm;
   constexpr Words load_r0_and_r1{0x02007981, 0xb00};
-  CHECK(bounds({nothing, load}) == anything);
-  CHECK(bounds({guarded(set_r1(8)), load}) == anything);
-  CHECK(bounds({set_r1(8), unknown, load}) == anything);
-  CHECK(bounds({set_r1(8), load_r0_and_r1, load}) == anything);
-  CHECK(bounds({set_r1(8), load, add_to_r1(4), guarded(branch(-3))}) == anything);
-  CHECK(bounds({set_r1(8), load, indirect_branch}) == anything);
+  CHECK(bounds({nothing, indexed_load}) == anything);
+  CHECK(bounds({guarded(set_r1(8)), indexed_load}) == anything);
+  CHECK(bounds({set_r1(8), unknown, indexed_load}) == anything);
+  CHECK(bounds({set_r1(8), load_r0_and_r1, indexed_load}) == anything);
+  CHECK(bounds({set_r1(8), indexed_load, add_to_r1(4), guarded(branch(-3))}) == anything);
+  CHECK(bounds({set_r1(8), indexed_load, indirect_branch}) == anything);
 }
 
 #ifdef REPRISE_TEST_REACH_CUBINS

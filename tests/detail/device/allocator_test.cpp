@@ -110,7 +110,7 @@ struct Capturing final : Scope<CpuBackend> {
 
   Capturing() : Scope(true) {}
   StorageRef<CpuBackend> allocate(std::size_t, Stream&) override { return {}; }
-  void use(Storage<CpuBackend>&, reprise::DType /*dtype*/, Stream&, Access) override {}
+  void use(Storage<CpuBackend>&, const Touch&, Stream&) override {}
   void upload(void*, std::span<const std::byte>, reprise::DType /*dtype*/, Stream&) override {}
   Draw draw(std::uint64_t) override { return {}; }
 };

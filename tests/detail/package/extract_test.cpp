@@ -21,7 +21,7 @@ TEST_CASE("variables become buffers if they are changed, or are pointed at", "[p
   const auto unused = floats<rp::cpu>({8});
   std::vector<detail::LiveVariable> variables{{0, "held_by_node", range_of(held_by_node)},
                                               {0, "pointed_at", range_of(pointed_at)},
-                                              {1, "changed", range_of(changed), true},
+                                              {1, "changed", range_of(changed), true, false, true},
                                               {1, "unused", range_of(unused)}};
   const auto second = held_by_node.slice(1, 2);
   const auto executable = rp::compile<rp::cpu>([&] { return second + 0; });
@@ -41,9 +41,9 @@ TEST_CASE("variables become buffers if they are changed, or are pointed at", "[p
     CHECK(buffers[3].bytes() == 12);
   }
   SECTION("but not one that the driver fills in") {
-    variables[3].linked = true;
+    variables[3].holds_code_address = true;
     CHECK(extracted().size() == 4);
-    variables[1].linked = true;
+    variables[1].holds_code_address = true;
     CHECK_ERROR(extracted(), rp::CaptureError, "pointed_at: it is initialised with addresses");
   }
   SECTION("and no buffer may straddle one") {

@@ -224,15 +224,27 @@ class Compiler {
     return lower(schedule_of(pair_with(std::move(first), sizes)));
   }
 
+  /// False if a dimension, a declared table or an input that is written may have only one row.
+  [[nodiscard]] bool admits_index_1(const Sizes& sizes) const {
+    const auto has_one_row = [](const Shape& shape) { return shape.rank() != 0 && shape[0] < 2; };
+    return std::ranges::all_of(sizes, [](std::int64_t size) { return size >= 2; }) &&
+           std::ranges::none_of(
+               request_.buffers,
+               [&](const DeclaredBuffer<B>& buffer) { return has_one_row(buffer.view.shape); }) &&
+           std::ranges::none_of(signature_.inputs, [&](const Parameter& input) {
+             return input.in_place && has_one_row(input_shape(input, sizes));
+           });
+  }
+
   /// Their samples differ from the warm-up's, so that what it left behind cannot pass for the
   /// graph's work.
   std::vector<Trial<B>> trials_at(const Sizes& sizes) const {
     std::vector<Trial<B>> trials{Trial<B>(ground_, sizes, 2)};
     const auto is_generated = [](const InputRequest& input) { return input.sample.empty(); };
-    // An index of 1 would be out of range along an axis that is shorter than 2.
-    const bool has_room = std::ranges::all_of(sizes, [](std::int64_t size) { return size >= 2; });
+
     if (std::ranges::any_of(request_.inputs, is_generated))
-      trials.emplace_back(ground_, sizes, 3, has_room ? Spread::wide : Spread::wide_floats);
+      trials.emplace_back(ground_, sizes, 3,
+                          admits_index_1(sizes) ? Spread::wide : Spread::wide_floats);
     return trials;
   }
 

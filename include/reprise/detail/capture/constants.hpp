@@ -3,6 +3,7 @@
 #include <reprise/detail/device/context.hpp>
 #include <reprise/detail/device/storage.hpp>
 #include <reprise/detail/proof/addresses.hpp>
+#include <reprise/detail/runtime/graphs.hpp>
 
 #include <cstddef>
 #include <span>
@@ -26,6 +27,7 @@ class Constants {
         by_contents_[std::string(reinterpret_cast<const char*>(data.data()), data.size())];
     if (!storage) {
       const typename B::RelaxedCaptureMode relaxed;
+      [[maybe_unused]] typename B::Graphs::EscapeWatch own_work;
       auto made = Context<B>::of(stream_.device()).allocator().allocate(data.size(), stream_);
       B::upload(made->data(), data.data(), data.size(), stream_.handle());
       std::vector<Address>& words = addresses_in_[made->range().base];

@@ -2,6 +2,7 @@
 
 #include <reprise/detail/device/context.hpp>
 #include <reprise/detail/proof/contents.hpp>
+#include <reprise/detail/runtime/graphs.hpp>
 
 #include <bit>
 
@@ -25,6 +26,7 @@ class MarkedMemory {
       auto storage = Context<B>::of(stream_.device()).allocator().allocate_private(size, stream_);
       const typename Scope<B>::Suspended unobserved;
       const typename B::RelaxedCaptureMode relaxed;
+      [[maybe_unused]] typename B::Graphs::EscapeWatch own_work;
       blocks.all.push_back(
           filled(View<B>::over(std::move(storage), {size}, DType::uint8), mark, stream_));
       B::synchronize(stream_.handle());

@@ -54,7 +54,7 @@ Recorded record(const typename StreamState<B>::Ptr& stream, bool tentative, Work
   const OnStream<B> on(stream);
   const auto handle = stream->handle();
   const auto undisturbed = StreamRegistry<B>::hold_off_synchronizing();
-  const typename B::Graphs::EscapeWatch escaped;
+  typename B::Graphs::EscapeWatch escaped;
   decltype(B::Graphs::begin_tentative_capture(handle)) open{};
   if (tentative) {
     open = B::Graphs::begin_tentative_capture(handle);
@@ -85,9 +85,8 @@ Recorded record(const typename StreamState<B>::Ptr& stream, bool tentative, Work
   if (thrown) abandon<B>(handle, thrown);
 
   Capture capture = B::Graphs::end_capture(handle);
-  if (!tentative && !escaped.kernel.empty())
-    throw CaptureError(text("the kernel ", escaped.kernel, " was launched outside the capture. ",
-                            capture_mistake::escaped));
+  if (!tentative && !escaped.work.empty())
+    throw CaptureError(text(escaped.work, " ran outside the capture. ", capture_mistake::escaped));
   return {std::move(capture)};
 }
 

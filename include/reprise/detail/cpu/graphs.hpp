@@ -45,7 +45,7 @@ struct Graphs : private Streams<> {
 
   /// Kernels are launched only through reprise here, which checks their stream itself.
   struct EscapeWatch {
-    std::string kernel;
+    std::string work;
   };
 
   static Capture end_capture(Stream stream) {

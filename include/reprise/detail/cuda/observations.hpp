@@ -7,7 +7,8 @@
 
 namespace reprise::detail::cuda {
 
-/// While it lives, the recorder notes here a kernel that this thread launches outside any capture.
+/// While it lives, the recorder notes here a launch, copy or fill that this thread makes outside
+/// any capture. An inner watch hides what it sees from an outer one.
 class REPRISE_DETAIL_VISIBLE EscapeWatch {
  public:
   EscapeWatch() : outer_(std::exchange(current(), this)) {}
@@ -20,7 +21,7 @@ class REPRISE_DETAIL_VISIBLE EscapeWatch {
     return watch;
   }
 
-  std::string kernel;  ///< Empty if there was none.
+  std::string work;  ///< Empty if there was none.
 
  private:
   EscapeWatch* outer_;

@@ -3,6 +3,7 @@
 #include <reprise/detail/cuda/callers.hpp>
 #include <reprise/detail/cuda/cubin_registry.hpp>
 #include <reprise/detail/cuda/driver.hpp>
+#include <reprise/detail/cuda/escapes.hpp>
 #include <reprise/detail/cuda/memory.hpp>
 #include <reprise/detail/cuda/observations.hpp>
 
@@ -67,6 +68,9 @@ class REPRISE_DETAIL_VISIBLE Recording {
     // Enable only these callbacks, since each one slows its driver call.
     for (const Loader& loader : loaders()) {
       cuptiEnableCallback(1, subscriber_, CUPTI_CB_DOMAIN_DRIVER_API, loader.id);
+    }
+    for (const QueuingCall& call : queuing_calls()) {
+      cuptiEnableCallback(1, subscriber_, CUPTI_CB_DOMAIN_DRIVER_API, call.id);
     }
     for (const CUpti_CallbackId id : allocating_calls) {
       cuptiEnableCallback(1, subscriber_, CUPTI_CB_DOMAIN_DRIVER_API, id);
@@ -141,7 +145,7 @@ class REPRISE_DETAIL_VISIBLE Recording {
       if (id == texture_call) return CubinRegistry::instance().count_textures(change);
     }
     if (std::ranges::count(allocating_calls, id) != 0) return on_allocation(call);
-    if (EscapeWatch* watch = EscapeWatch::current()) note_escape(id, call, *watch);
+    if (EscapeWatch* watch = EscapeWatch::current()) note_if_escaped(id, call, *watch);
     if (!arrived) return;
     for (const Loader& loader : loaders()) {
       if (id != loader.id) continue;
@@ -169,30 +173,6 @@ class REPRISE_DETAIL_VISIBLE Recording {
     if (!is_called_by_library()) return;
     const CUdeviceptr base = **static_cast<CUdeviceptr* const*>(call.functionParams);
     LibraryAllocations::instance().add(base, Memory::locate(base).id);
-  }
-
-  static void note_escape(CUpti_CallbackId id, const CUpti_CallbackData& call, EscapeWatch& watch) {
-    CUstream stream = nullptr;
-    switch (id) {  // the calls for per-thread streams have the same parameters
-      case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel:
-      case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel_ptsz:
-        stream = static_cast<const cuLaunchKernel_params*>(call.functionParams)->hStream;
-        break;
-      case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx:
-      case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx_ptsz:
-        stream = static_cast<const cuLaunchKernelEx_params*>(call.functionParams)->config->hStream;
-        break;
-      case CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel:
-      case CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel_ptsz:
-        stream = static_cast<const cuLaunchCooperativeKernel_params*>(call.functionParams)->hStream;
-        break;
-      default:
-        return;
-    }
-    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-    driver().cuStreamIsCapturing(stream, &status);
-    if (status == CU_STREAM_CAPTURE_STATUS_NONE)
-      watch.kernel = call.symbolName != nullptr ? call.symbolName : "with no name";
   }
 
   static constexpr std::array<std::pair<CUpti_CallbackId, int>, 4> texture_calls{{

@@ -175,7 +175,9 @@ std::shared_ptr<Engine<B>> bind(const FileReader& file, int device) {
     for (const std::uint32_t i : package.context->undeclared_buffers)
       bindings.buffers[i].origin = Origin::undeclared;
     bindings.given_sample = package.context->given_sample;
-  } else {  // release 0.1 did not know which variables kernels write
+  } else {
+    bindings.origins_known = false;
+    // Release 0.1 did not know which variables kernels write.
     for (const NamedVariable& variable :
          B::Graphs::variables_named_by(bindings.kernels).variables) {
       if (!variable.constant) bindings.take_turns(variable.range);

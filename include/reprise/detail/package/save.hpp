@@ -102,6 +102,7 @@ void save_engine(Engine<B>& engine, const std::filesystem::path& path, const Sav
       function.outcomes = steady_outcomes(engine, *function.sample, extracted.bindings);
     }
 
+    if (!bindings.origins_known) extracted.package.context.reset();
     const auto read = [&](std::size_t buffer, std::uint64_t offset, std::span<std::byte> out) {
       extracted.read(buffer, offset, out, *stream);
     };

@@ -60,6 +60,7 @@ struct Bindings {
   std::vector<StorageUse<B>> held{};
   std::vector<std::string> unsavable_because{};
   bool given_sample = false;  ///< The file that it was loaded from held the caller's sample.
+  bool origins_known = true;  ///< False if that file did not say where its contents came from.
 
   void refuse_saving(const std::string& why) {
     constexpr std::size_t enough = 16;  // for one message
