@@ -68,10 +68,11 @@ inline void mutate_value(Json& document, std::mt19937_64& random) {
     return random() % 4 == 0 ? Json(static_cast<std::int64_t>(0 - near)) : Json(near);
   };
   // The keys that seeds are likely to leave out.
-  constexpr std::array optional{"step",         "period",      "addend",       "height",
-                                "depth",        "pitch",       "zeros",        "target_pitch",
-                                "source_pitch", "target_rows", "module",       "draws",
-                                "source_rows",  "dim",         "scratch_bytes"};
+  constexpr std::array optional{
+      "step",        "period",     "addend",         "height",       "depth",
+      "pitch",       "zeros",      "target_pitch",   "source_pitch", "target_rows",
+      "module",      "draws",      "source_rows",    "dim",          "scratch_bytes",
+      "stack_bytes", "heap_bytes", "multiprocessors"};
   if (random() % 16 == 0) {
     value = other;
   } else if (value.is_number()) {
@@ -130,6 +131,7 @@ inline void reseal(Json& json, std::string_view weights) {
   const Package package = decode_package(document, target);
   const std::vector<Blob> blobs = blobs_of(target, list_blobs(document, weights.size()));
   json["targets"][0]["crc32c"] = hex(checksum(package, blobs), 8);
+  if (package.context) json["targets"][0]["context_crc32c"] = hex(checksum(*package.context), 8);
 }
 
 /// Stands in for libFuzzer's own mutator, which still gets a share, for the sake of syntax.

@@ -55,11 +55,31 @@ class Schema(unittest.TestCase):
         self.assertEqual(set(re.findall(r"`(\w+)=", tables)) - KEYS, set())
         self.assertEqual(KEYS - set(re.findall(r'[`"](\w+)[`"=]', PAGE)), set())
 
+    def test_a_context_fits_only_with_right_values(self) -> None:
+        document = copy.deepcopy(EXAMPLE) | {"requires": ["limits"]}
+        target = document["targets"][0]
+        target |= json.loads("{" + PAGE.split("```json")[2].split("```")[0] + "}")
+        self.validator.validate(document)
+        context = target["context"]
+        for key, value in [
+            ("multiprocessors", -1),
+            ("stack_bytes", "8k"),
+            ("heap_bytes", 1.5),
+            ("library_buffers", [0, 0]),
+            ("undeclared_buffers", 0),
+            ("given_sample", 1),
+        ]:
+            target["context"] = context | {key: value}
+            self.assertFalse(self.validator.is_valid(document), key)
+
     def test_wrong_values_do_not_fit(self) -> None:
         node = ["targets", 0, "variants", 0, "nodes", 0]
         for *path, key, value in [
             ["version", 2],
             ["requires", ["safetensors"]],
+            ["requires", ["limits"]],
+            ["targets", 0, "context", {}],
+            ["targets", 0, "context_crc32c", "00000000"],
             ["metadata", {"epoch": 1}],
             ["signature", "dims", [{"name": "n", "opt": 1}]],
             ["signature", "inputs", 0, "shape", [-1]],

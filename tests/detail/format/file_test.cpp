@@ -41,7 +41,7 @@ TEST_CASE("a file gives back what was written, and is written again the same", "
   Contents exact = small_sample();
   exact.function().sample = {0, {pattern(3)}};
   exact.function().outcomes = {{7}};
-  for (const Contents& sample : {small_sample(), exact, full_sample()}) {
+  for (const Contents& sample : {small_sample(), exact, full_sample(), context_sample()}) {
     const Folder folder;
     sample.write(folder.file);
     const Contents loaded = contents_of(FileReader(folder.file));
@@ -140,7 +140,7 @@ TEST_CASE("numbers that a double cannot hold are strings", "[format]") {
 }
 
 TEST_CASE("no character of a file can be changed unnoticed", "[format]") {
-  const Contents sample = full_sample();
+  const Contents sample = context_sample();
   const std::string sound = Json::parse(sample.document()).dump();
   const auto in_word = [&](std::size_t at) { return sound[at] >= '_' && sound[at] <= 'z'; };
   for (std::size_t at = 0; at < sound.size(); ++at) {

@@ -145,7 +145,7 @@ inline Contents small_sample() {
   return sample;
 }
 
-/// Gives every field of the format a value other than its default.
+/// Gives every field of release 0.1 a value other than its default.
 inline Contents full_sample() {
   constexpr std::int64_t least = std::numeric_limits<std::int64_t>::min();
   Contents sample;
@@ -193,6 +193,15 @@ inline Contents full_sample() {
   return sample;
 }
 
+/// The full sample, with a context that has no default either.
+inline Contents context_sample() {
+  Contents sample = full_sample();
+  sample.add_weight("", DType::int16, {5});
+  sample.add_buffer(pattern(7));
+  sample.package.context = {132, {8192, std::uint64_t{1} << 33}, {2, 3}, {4}, true};
+  return sample;
+}
+
 inline auto naming(const fs::path& path, const std::string& cause) {
   return MessageMatches(ContainsSubstring("'" + path.string() + "': " + cause));
 }
@@ -213,6 +222,7 @@ inline std::string resealed(Json json) {
   const Package package = decode_package(document, target);
   const std::vector<Blob> blobs = blobs_of(target, list_blobs(document, ~std::uint64_t{}));
   json["targets"][0]["crc32c"] = hex(checksum(package, blobs), 8);
+  if (package.context) json["targets"][0]["context_crc32c"] = hex(checksum(*package.context), 8);
   return json.dump();
 }
 

@@ -40,6 +40,7 @@ class Inventor {
       packer.add(std::move(plan));
     }
     std::move(packer).finish(function);
+    if (below(4) != 0) made.package.context = context(made.buffers.size());
     return made;
   }
 
@@ -72,6 +73,16 @@ class Inventor {
     std::fill_n(bytes.begin(), below(2) == 0 ? bytes.size() : below(bytes.size() + 1), std::byte{});
     if (bytes.size() < 8) return;
     buffer.pointers = {{below(bytes.size() - 7), below(made.buffers.size()), number()}};
+  }
+
+  SavedContext context(std::size_t buffers) {
+    const auto limit = [&] { return below(2) == 0 ? 0 : static_cast<std::uint64_t>(number()); };
+    SavedContext made{below(200), {limit(), limit()}};
+    for (std::uint32_t i = 0; i < buffers; ++i) {
+      const std::uint32_t origin = below(3);
+      if (origin != 0) (origin == 1 ? made.library_buffers : made.undeclared_buffers).push_back(i);
+    }
+    return made;
   }
 
   Node node() {

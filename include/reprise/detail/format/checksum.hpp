@@ -91,6 +91,7 @@ class Digest {
 };
 
 /// The context has a checksum of its own, since release 0.1 must still find the target's right.
+/// It lies beside the context, so that damage to either key cannot pass for a file of that release.
 inline std::uint32_t checksum(const SavedContext& context) {
   Digest digest;
   digest.add(context);

@@ -4,7 +4,6 @@
 // `validate`.
 
 #include <reprise/detail/base/text.hpp>
-#include <reprise/detail/format/checksum.hpp>
 #include <reprise/detail/format/document.hpp>
 #include <reprise/detail/format/fields.hpp>
 #include <reprise/detail/format/json_value.hpp>
@@ -221,11 +220,6 @@ inline Package decode_package(Document& document, JsonValue target) {
   const Decoder fields(target, document, package);
   list_fields(package, fields);
   fields.optional("context", package.context);
-  if (package.context) {
-    const JsonValue context = target["context"];
-    if (context["crc32c"].hexadecimal<std::uint32_t>() != checksum(*package.context))
-      context.refuse("does not match its checksum, so a value was changed after saving");
-  }
   return package;
 }
 

@@ -57,6 +57,7 @@ class Document {
   [[nodiscard]] JsonValue root() const { return JsonValue(json_); }
 
   [[nodiscard]] bool has_weights_file() const noexcept { return has_weights_file_; }
+  [[nodiscard]] bool requires_limits() const noexcept { return requires_limits_; }
 
   /// The text of the parameters that `scan` replaced with the index in `value`.
   [[nodiscard]] std::string take_lifted(JsonValue value) { return take(params_, value); }
@@ -136,7 +137,7 @@ class Document {
     std::vector<std::string> features = reporting_damage(
         [&] { return root()["requires"].list([](JsonValue name) { return name.string(); }); });
     has_weights_file_ = std::erase(features, weights_feature) != 0;
-    std::erase(features, limits_feature);
+    requires_limits_ = std::erase(features, limits_feature) != 0;
     if (!features.empty()) {
       features.resize(std::min<std::size_t>(features.size(), 8));  // enough for a message
       throw FormatError(text("it requires ", join(features, excerpt),
@@ -149,6 +150,7 @@ class Document {
   std::vector<std::optional<std::string>> params_;
   std::size_t taken_ = 0;
   bool has_weights_file_ = false;
+  bool requires_limits_ = false;
 };
 
 }  // namespace reprise::detail::file_format

@@ -173,10 +173,8 @@ inline std::string encode_head(const Package& package,
   Encoder target(shared);
   list_fields(package, target);
   if (package.context) {
-    Encoder context(shared);
-    list_fields(*package.context, context);
-    context.hexadecimal("crc32c", checksum(*package.context));
-    target.object().json("context", context.object().str());
+    target.required("context", *package.context);
+    target.hexadecimal("context_crc32c", checksum(*package.context));
   }
   target.hexadecimal("crc32c", std::uint32_t{0});
   std::string head = out.json("targets", enclose('[', {target.object().str()}, ']')).str();

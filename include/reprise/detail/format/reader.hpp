@@ -125,8 +125,10 @@ class FileReader {
     const std::vector<file_format::Blob> all =
         file_format::list_blobs(document, weights_record_ ? weights_record_->bytes : 0);
     const std::vector<file_format::Blob> used = file_format::blobs_of(target, all);
-    if (file_format::checksum(package_, used) != target["crc32c"].hexadecimal<std::uint32_t>()) {
-      target.refuse("does not match its checksum, so a value was changed after saving");
+    require_checksum(target, target["crc32c"], file_format::checksum(package_, used));
+    if (package_.context || document.requires_limits() || target.find("context_crc32c")) {
+      const file_format::JsonValue context = target["context"];  // throws if it is missing
+      require_checksum(context, target["context_crc32c"], file_format::checksum(*package_.context));
     }
 
     auto next = used.begin();
@@ -143,6 +145,12 @@ class FileReader {
     validate(package_);
     check_buffer_sizes();
     check_unused(all, used);
+  }
+
+  static void require_checksum(file_format::JsonValue record, file_format::JsonValue saved,
+                               std::uint32_t found) {
+    if (saved.hexadecimal<std::uint32_t>() == found) return;
+    record.refuse("does not match its checksum, so a value was changed after saving");
   }
 
   void check_unused(const std::vector<file_format::Blob>& all,

@@ -71,7 +71,7 @@ inline void validate(const Package& package) {
   require(validation::is_name(package.target), "the target has no name");
   validation::check_code(code, package.target == "cpu");
   validation::check_buffers(package.buffers, code);
-  if (package.context) validation::check_context(*package.context, package.buffers.size());
+  if (package.context) validation::check_context(package);
 
   for (const SavedFunction& function : package.functions) {
     validation::check_signature(function.signature);

@@ -1,6 +1,6 @@
 #pragma once
 
-// Validates buffers, and a sample with its recorded outcomes.
+// Validates buffers, their origins, and a sample with its recorded outcomes.
 
 #include <reprise/detail/program/buffer.hpp>
 #include <reprise/detail/program/code.hpp>
@@ -10,6 +10,7 @@
 #include <reprise/detail/program/shapes.hpp>
 #include <reprise/detail/program/variants.hpp>
 
+#include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -64,11 +65,20 @@ inline void check_buffers(const std::vector<Buffer>& buffers, const Code& code) 
   }
 }
 
-inline void check_context(const SavedContext& context, std::size_t buffers) {
+/// `package` must have a context.
+inline void check_context(const Package& package) {
+  const SavedContext& context = *package.context;
+  std::vector<bool> listed(package.buffers.size());
   for (const auto* list : {&context.library_buffers, &context.undeclared_buffers}) {
-    for (const std::uint32_t buffer : *list)
-      require(buffer < buffers, "the context names buffer ", buffer, " of ", buffers);
+    for (const std::uint32_t buffer : *list) {
+      require(buffer < listed.size(), "the context names buffer ", buffer, " of ", listed.size());
+      require(!listed[buffer], "the context names buffer ", buffer, " twice");
+      listed[buffer] = true;
+    }
   }
+  const auto has_sample = [](const Function& function) { return function.sample.has_value(); };
+  require(!context.given_sample || std::ranges::any_of(package.functions, has_sample),
+          "the context says that the sample was given, but there is none");
 }
 
 /// The size of each tensor that has an outcome when `plan` runs as shape number `shape`.
