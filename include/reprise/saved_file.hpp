@@ -10,9 +10,11 @@
 #include <reprise/signature.hpp>
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -26,6 +28,69 @@ struct TensorInfo {
   Shape shape{};
   bool operator==(const TensorInfo&) const = default;
 };
+
+/// Some of a file's weights and state. Bytes that two buffers share are counted in both.
+struct MemoryTotal {
+  std::size_t buffers = 0;
+  std::uint64_t bytes = 0;
+  bool operator==(const MemoryTotal&) const = default;
+};
+
+/// Whose values the inputs of a file's sample are.
+enum class SampleValues : std::uint8_t {
+  none,       ///< The file has no sample.
+  generated,  ///< reprise made them all up.
+  given,      ///< Some are the author's own, saved with `SaveOptions::given_sample`.
+};
+
+/// Where the data in a file came from. Scratch is not counted, since a file holds none of its data.
+struct FileContents {
+  /// What the author declared, and the tensors and module variables that the function uses.
+  MemoryTotal declared{};
+  /// What a CUDA library allocated, such as cuFFT's tables.
+  MemoryTotal library{};
+  /// What was saved with `SaveOptions::undeclared_memory`. It may hold any data of the author's.
+  MemoryTotal undeclared{};
+  SampleValues sample = SampleValues::none;
+  bool operator==(const FileContents&) const = default;
+};
+
+/// What a file asks of a GPU besides its architecture. Each is 0 if the file asks for nothing.
+struct DeviceRequirements {
+  /// Those of the GPU that saved it. Fewer need `LoadOptions::fewer_multiprocessors`.
+  std::uint32_t multiprocessors = 0;
+  std::uint64_t stack_bytes = 0;  ///< `load` raises `cudaLimitStackSize` to this.
+  std::uint64_t heap_bytes = 0;   ///< `load` raises `cudaLimitMallocHeapSize` to this.
+  bool operator==(const DeviceRequirements&) const = default;
+};
+
+namespace detail {
+
+inline std::optional<FileContents> recorded_contents(const Package& package) {
+  if (!package.context) return std::nullopt;
+  const SavedContext& context = *package.context;
+  FileContents contents;
+  std::vector<MemoryTotal*> totals(package.buffers.size(), &contents.declared);
+  for (const std::uint32_t i : context.library_buffers) totals[i] = &contents.library;
+  for (const std::uint32_t i : context.undeclared_buffers) totals[i] = &contents.undeclared;
+  for (std::size_t i = 0; i < totals.size(); ++i) {
+    if (package.buffers[i].role == Role::scratch) continue;
+    ++totals[i]->buffers;
+    totals[i]->bytes += package.buffers[i].bytes();
+  }
+  if (package.only_function().sample)
+    contents.sample = context.given_sample ? SampleValues::given : SampleValues::generated;
+  return contents;
+}
+
+inline std::optional<DeviceRequirements> recorded_requirements(const Package& package) {
+  if (!package.context) return std::nullopt;
+  const SavedContext& context = *package.context;
+  return DeviceRequirements{context.multiprocessors, context.limits.stack_bytes,
+                            context.limits.heap_bytes};
+}
+
+}  // namespace detail
 
 /// Describes a file that `Executable::save` wrote, without loading it. Opening one needs no device
 /// and runs no code from it. Copies share the open file. If that is rewritten in place meanwhile,
@@ -59,6 +124,17 @@ class SavedFile {
 
   /// The named state.
   [[nodiscard]] std::vector<TensorInfo> state() const { return named(detail::Role::state); }
+
+  /// How much of the author's data the file holds, and on what grounds. Empty for a file of release
+  /// 0.1, which did not record this.
+  [[nodiscard]] std::optional<FileContents> contents() const {
+    return detail::recorded_contents(package());
+  }
+
+  /// What the file asks of a GPU. Empty for a file of release 0.1, which did not record this.
+  [[nodiscard]] std::optional<DeviceRequirements> requirements() const {
+    return detail::recorded_requirements(package());
+  }
 
   /// The safetensors file that holds the weights. Empty if they are in this one.
   [[nodiscard]] std::filesystem::path weights_path() const {
