@@ -30,7 +30,7 @@ inline std::vector<detail::Plan> split_nodes(const detail::Plan& whole) {
   return plans;
 }
 
-/// A round runs every node once, in order, from the state and the inputs that were loaded. So each
+/// A round runs every node once, in order, and then puts back the state and the inputs. So each
 /// node sees just what it would in a first call, however many rounds there are.
 template <DeviceTag Tag>
 class NodeTimer {
@@ -46,7 +46,12 @@ class NodeTimer {
     const Signature& signature = loaded.executable().signature();
     const detail::Bindings<B>& bindings =
         detail::Inside::of(loaded.executable()).engine->bindings();
-    written_ = detail::back_up_state<B>(bindings.buffers, checkpoint_);
+    stream_.synchronize();  // since backups are taken on a stream of their own
+    const detail::SampleSetup<B> setup =
+        detail::back_up_state(signature, bindings, checkpoint_, backups_.stream());
+    // Nothing else uses a loaded file's memory, so even what is `shared` is put back whole.
+    written_ = setup.restored;
+    written_.insert(written_.end(), setup.shared.begin(), setup.shared.end());
 
     const std::size_t inputs = signature.inputs.size();
     const auto arguments = detail::to_arguments<Tag>(signature, loaded.tensors(), loaded.scalars());
@@ -72,8 +77,6 @@ class NodeTimer {
   /// Runs one round. Returns the seconds that each node took, followed by those of a trivial node.
   /// With a timeout the stream is gated, and nothing is returned if a gate timed out.
   std::optional<std::vector<double>> round(std::optional<bench::Seconds> gate_timeout) {
-    stream_.synchronize();
-    for (const View& view : written_) checkpoint_.restore(view);
     std::vector<double> times;
     bool held = true;
     for (std::size_t first = 0; first < nodes_.size(); first += lap) {
@@ -92,6 +95,7 @@ class NodeTimer {
         times.push_back(bench::Seconds(events_[i].elapsed_time(events_[i + 1])).count());
       }
     }
+    for (const View& view : written_) checkpoint_.restore(view);
     if (!held) return std::nullopt;
     return times;
   }
