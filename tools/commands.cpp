@@ -103,7 +103,8 @@ void verify(const Options& options) {
                              "': it has no sample; save it with SaveOptions::sample"));
   }
   with_tag(file, [&]<class Tag>(Tag /*tag*/) {
-    load<Tag>(file, options).verify();
+    // `load` would pass over the sample of a file of release 0.1, and replay any other once more.
+    load<Tag>(file, options, Replay::skip).verify();
     std::cout << printable(options.file) << ": the sample gives the saved result on "
               << Device<Tag>(options.device) << '\n';
   });

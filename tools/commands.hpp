@@ -23,6 +23,8 @@ struct Options {
   std::string output_dir;
   std::string report_file;  ///< Where `bench` also writes its results.
   bool overwrite_inputs = false;
+  bool no_verify = false;
+  bool fewer_multiprocessors = false;
   bool per_node = false;
   bool json = false;
   bool dot = false;

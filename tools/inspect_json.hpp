@@ -7,6 +7,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "json.hpp"
@@ -45,6 +46,24 @@ inline Json buffers_json(const std::vector<detail::Buffer>& buffers, detail::Rol
   return list;
 }
 
+inline Json contents_json(const std::optional<FileContents>& contents) {
+  if (!contents) return nullptr;
+  const auto total = [](const MemoryTotal& memory) {
+    return Json{{"buffers", memory.buffers}, {"bytes", memory.bytes}};
+  };
+  return {{"declared", total(contents->declared)},
+          {"library", total(contents->library)},
+          {"undeclared", total(contents->undeclared)},
+          {"sample", sample_values_name(contents->sample)}};
+}
+
+inline Json requirements_json(const std::optional<DeviceRequirements>& needs) {
+  if (!needs) return nullptr;
+  return {{"multiprocessors", needs->multiprocessors},
+          {"stack_bytes", needs->stack_bytes},
+          {"heap_bytes", needs->heap_bytes}};
+}
+
 /// `sizes` are those of the shape that `summary` counts.
 inline Json inspection_json(const detail::Package& package, const Summary& summary,
                             const std::vector<std::int64_t>& sizes) {
@@ -61,6 +80,8 @@ inline Json inspection_json(const detail::Package& package, const Summary& summa
             {"weights", buffers_json(package.buffers, detail::Role::weight)},
             {"state", buffers_json(package.buffers, detail::Role::state)},
             {"sample", nullptr},
+            {"contents", contents_json(summary.contents)},
+            {"requirements", requirements_json(summary.requirements)},
             {"metadata", package.metadata}};
   for (std::size_t i = 0; i < sizes.size(); ++i) {
     const Dim& dim = signature.dims[i];

@@ -8,6 +8,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <ostream>
 #include <string>
 #include <vector>
@@ -41,6 +42,33 @@ inline std::string sample_text(const detail::Function& function) {
   return detail::text("must match within ", *function.sample->tolerance);
 }
 
+inline constexpr const char* not_recorded = "not recorded by release 0.1, which saved this file";
+
+inline std::vector<Row> contents_rows(const std::optional<FileContents>& contents) {
+  if (!contents) return {Row{not_recorded}};
+  const auto total = [](const MemoryTotal& memory) -> std::string {
+    if (memory.buffers == 0) return "none";
+    return format_bytes(memory.bytes) + " in " + detail::counted(memory.buffers, "buffer");
+  };
+  std::string sample(sample_values_name(contents->sample));
+  if (contents->sample == SampleValues::given) sample += " by the author";
+  return {{"declared memory", total(contents->declared)},
+          {"library memory", total(contents->library)},
+          {"undeclared memory", total(contents->undeclared)},
+          {"sample values", sample}};
+}
+
+inline std::vector<Row> requirement_rows(const std::optional<DeviceRequirements>& needs) {
+  if (!needs) return {Row{not_recorded}};
+  const auto limit = [](std::uint64_t bytes) -> std::string {
+    return bytes == 0 ? "default" : format_bytes(bytes);
+  };
+  const std::uint32_t count = needs->multiprocessors;
+  return {{"multiprocessors", count == 0 ? "any" : detail::text(count)},
+          {"stack limit", limit(needs->stack_bytes)},
+          {"heap limit", limit(needs->heap_bytes)}};
+}
+
 /// `sizes` are those of the shape that `summary` counts.
 inline void print_text(std::ostream& out, const detail::Package& package, const Summary& summary,
                        const std::vector<std::int64_t>& sizes) {
@@ -70,6 +98,8 @@ inline void print_text(std::ostream& out, const detail::Package& package, const 
   for (const Total& total : summary.bytes)
     rows.push_back({std::string(total.name), format_bytes(total.value)});
   section("Sizes", rows);
+  section("Contents", contents_rows(summary.contents));
+  section("Requirements", requirement_rows(summary.requirements));
 
   rows.clear();
   for (const Total& total : summary.nodes) {

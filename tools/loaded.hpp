@@ -10,7 +10,9 @@
 #include <reprise/stream.hpp>
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "commands.hpp"
@@ -30,12 +32,30 @@ auto with_tag(const SavedFile& file, Visit visit) {
 #endif
 }
 
+/// Whether loading replays the file's sample.
+enum class Replay : std::uint8_t { check, skip };
+
+template <DeviceTag Tag>
+bool has_too_few_multiprocessors(const SavedFile& file, int device) {
+  const std::optional<DeviceRequirements> needs = file.requirements();
+  return needs && file.architecture() == Device<Tag>(device).architecture() &&
+         std::cmp_less(detail::BackendOf<Tag>::multiprocessors(device), needs->multiprocessors);
+}
+
 /// Makes the device current, and loads the file there.
 template <DeviceTag Tag>
-Executable<Tag> load(const SavedFile& file, const Options& options) {
+Executable<Tag> load(const SavedFile& file, const Options& options, Replay replay) {
   set_device<Tag>(options.device);
   manual_seed<Tag>(options.seed, options.device);
-  return Executable<Tag>::load(file);
+  try {
+    return Executable<Tag>::load(file, {.verify = replay == Replay::check,
+                                        .fewer_multiprocessors = options.fewer_multiprocessors});
+  } catch (const IncompatibleDevice& error) {
+    if (options.fewer_multiprocessors || !has_too_few_multiprocessors<Tag>(file, options.device))
+      throw;
+    throw IncompatibleDevice(
+        detail::text(error.what(), "; the flag for that is --fewer-multiprocessors"));
+  }
 }
 
 /// A loaded file with its arguments on the device, ready to be called on the current stream.
@@ -43,7 +63,7 @@ template <DeviceTag Tag>
 class Loaded {
  public:
   Loaded(const SavedFile& file, const Inputs& inputs, const Options& options)
-      : executable_(load<Tag>(file, options)) {
+      : executable_(load<Tag>(file, options, options.no_verify ? Replay::skip : Replay::check)) {
     for (std::size_t i = 0; i < inputs.each.size(); ++i) {
       const Parameter& parameter = file.signature().inputs[i];
       const auto& [value, array, path] = inputs.each[i];

@@ -46,12 +46,15 @@ void add_list(CLI::App& app, const std::string& flag, std::vector<std::string>& 
 
 void add_device(CLI::App& app, Options& options) {
   add_number(app, "--device", options.device, "The ordinal of the device to run on");
+  app.add_flag("--fewer-multiprocessors", options.fewer_multiprocessors,
+               "Allow a smaller GPU than the one that saved the file, though a kernel may hang");
 }
 
 void add_call_flags(CLI::App& app, Options& options) {
   add_list(app, "--input", options.inputs, "NAME=VALUE", "A .npy file, or a scalar's value");
   add_device(app, options);
   add_number(app, "--seed", options.seed, "The seed of the random numbers that the file draws");
+  app.add_flag("--no-verify", options.no_verify, "Do not check the file's sample while loading");
 }
 
 void add_dims(CLI::App& app, Options& options) {

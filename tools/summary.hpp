@@ -5,9 +5,11 @@
 #include <reprise/detail/program/code.hpp>
 #include <reprise/detail/program/node_traits.hpp>
 #include <reprise/detail/program/package.hpp>
+#include <reprise/saved_file.hpp>
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -22,7 +24,14 @@ struct Summary {
   std::vector<Total> bytes;             ///< Sizes in bytes, over all shapes.
   std::vector<Total> nodes;             ///< One shape's node counts, by kind.
   std::vector<std::uint64_t> launches;  ///< Each kernel's launches in that shape.
+  std::optional<FileContents> contents;
+  std::optional<DeviceRequirements> requirements;
 };
+
+inline std::string_view sample_values_name(SampleValues values) {
+  if (values == SampleValues::none) return "none";
+  return values == SampleValues::given ? "given" : "generated";
+}
 
 inline Summary summarise(const detail::Package& package, const detail::Plan& plan) {
   const detail::SavedFunction& function = package.only_function();
@@ -45,7 +54,9 @@ inline Summary summarise(const detail::Package& package, const detail::Plan& pla
 
   Summary summary{{cubins, weights, state, scratch, sample},
                   {{"empty"}, {"kernel"}, {"copy"}, {"fill"}},
-                  std::vector<std::uint64_t>(package.code.kernels.size())};
+                  std::vector<std::uint64_t>(package.code.kernels.size()),
+                  detail::recorded_contents(package),
+                  detail::recorded_requirements(package)};
   for (const detail::Node& node : plan.graph.nodes) {
     const std::string_view kind = detail::traits_of(node).name;
     auto total = std::ranges::find(summary.nodes, kind, &Total::name);

@@ -74,14 +74,38 @@ def _nodes(inputs: list[Parameter], outputs: list[Parameter]) -> list[tuple[dict
     return nodes
 
 
+def _sample(inputs: list[Parameter], outputs: list[Parameter], byte: int) -> tuple[dict, tuple]:
+    """A sample of zeros whose results are said to be all `byte`, and its values for the checksum."""
+    results = outputs + [p for p in inputs if p.in_place]
+    checksums = [_crc32c(bytes([byte]) * p.size) for p in results]
+    fields = {
+        "shape": 0,
+        "inputs": [{"blob": i} for i in range(len(inputs))],
+        "outcomes": [{"crc32c": f"{each:08x}"} for each in checksums],
+    }
+    return fields, (0, len(inputs), [], [checksums])
+
+
+def _context(given: dict[str, object]) -> dict:
+    values = {"multiprocessors": 0, "stack_bytes": 0, "heap_bytes": 0, "library_buffers": []}
+    values |= {"undeclared_buffers": [], "given_sample": False} | given
+    return {"context": given, "context_crc32c": f"{_crc32c(_packed(tuple(values.values()))):08x}"}
+
+
 def write(
     path: Path,
     architecture: str,
     inputs: list[Parameter],
     output_names: list[str],
     metadata: dict[str, str] | None = None,
+    context: dict[str, object] | None = None,
+    sample_gives: int | None = None,
 ) -> Path:
-    """Output i gets input i. Then each in-place input gets input 0. There is no sample."""
+    """Output i gets input i. Then each in-place input gets input 0.
+
+    With `sample_gives` there is a sample, which passes only if that is 0. Without `context`, the
+    file is as release 0.1 wrote them.
+    """
     metadata = metadata or {}
     outputs = [Parameter(name, p.dtype, p.shape) for name, p in zip(output_names, inputs)]
     nodes = _nodes(inputs, outputs)
@@ -114,16 +138,23 @@ def write(
         "variants": [{"output_shapes": shapes, "nodes": listed, "edges": chain}],
         "variant_of": [{"start": 0, "first": 0}],
         "place_of": [{"start": 0, "first": 0}],
-        "crc32c": f"{_crc32c(_packed((whole, series, series, [], []))):08x}",
     }
+    sample, blobs = [], []
+    if sample_gives is not None:
+        target["sample"], values = _sample(inputs, outputs, sample_gives)
+        sample, blobs = [values], [[] for _ in inputs]
+    target["crc32c"] = f"{_crc32c(_packed((whole, series, series, sample, blobs))):08x}"
+    if context is not None:
+        target |= _context(context)
+    has_limits = context and (context.get("stack_bytes") or context.get("heap_bytes"))
     document = {
         "format": "reprise.executable",
         "version": 1,
-        "requires": [],
+        "requires": ["limits"] if has_limits else [],
         "metadata": metadata,
         "signature": {"dims": [], "inputs": inputs, "outputs": outputs},
         "targets": [target],
-        "blobs": [],
+        "blobs": [{"bytes": 0, "chunks": []} for _ in blobs],
     }
     path.write_text(json.dumps(document, default=vars))
     return path

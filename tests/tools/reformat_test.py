@@ -27,8 +27,8 @@ class Reformatted(CommandTest):
             before = self.succeeds("inspect", path, "--json")
             path.write_bytes(reformatted(path.read_bytes()))
             self.assertEqual(self.succeeds("inspect", path, "--json"), before)
-        for name in ["shapes_cpu.json", "weights_cpu.json"]:  # these need only built-in kernels
-            self.succeeds("verify", name)
+        for name in ["shapes", "weights", "context"]:  # these need only built-in kernels
+            self.succeeds("verify", f"{name}_cpu.json")
 
 
 if __name__ == "__main__":

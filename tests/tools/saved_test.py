@@ -55,6 +55,15 @@ class Saved(CommandTest):
         self.assertEqual((values["shape"], values["bytes"]), ([200, 32], 25_600))
         self.assertRegex(self.succeeds("inspect", self.decoder), r"keys +float32\[200, 32\] +in pl")
 
+    def test_a_file_saved_with_no_option_holds_nothing_undeclared(self) -> None:
+        found = self.inspected(self.layers)
+        contents = found["contents"]
+        self.assertEqual(contents["undeclared"], {"buffers": 0, "bytes": 0})
+        self.assertEqual(contents["sample"], "generated")
+        held = contents["declared"]["bytes"] + contents["library"]["bytes"]
+        self.assertEqual(held, found["bytes"]["weights"] + found["bytes"]["state"])
+        self.assertEqual(found["requirements"]["multiprocessors"] > 0, TAG == "gpu")
+
     def test_inspect_counts_at_the_chosen_shape(self) -> None:
         self.assertEqual(self.inspected(self.layers)["dims"][0]["counted_at"], 8)
         self.assertIn("Nodes at batch=3", self.succeeds("inspect", self.layers, "--dim", "batch=3"))
