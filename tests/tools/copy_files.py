@@ -75,7 +75,7 @@ def _nodes(inputs: list[Parameter], outputs: list[Parameter]) -> list[tuple[dict
 
 
 def _sample(inputs: list[Parameter], outputs: list[Parameter], byte: int) -> tuple[dict, tuple]:
-    """A sample of zeros whose results are said to be all `byte`, and its values for the checksum."""
+    """A sample of zeros that is said to give only `byte`, and its values for the checksum."""
     results = outputs + [p for p in inputs if p.in_place]
     checksums = [_crc32c(bytes([byte]) * p.size) for p in results]
     fields = {
