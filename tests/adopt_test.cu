@@ -141,11 +141,12 @@ REPRISE_TEST_BOTH("an adopted graph runs on the caller's tensors, and leaves its
   rp::AdoptOptions<TestType> options{.metadata = {{"from", "a framework"}}};
   if (described) options.weights = {{"bias", bias}}, options.scratch = {f.all()};
   const auto adopted = compiled_then_loaded(f.adopt(
-      [&] {
-        affine<TestType>(f.at(2), f.at(0), 2);
-        affine<TestType>(f.at(3), f.at(2), 3, f.at(1));
-      },
-      {{"x", x}}, {{"y", y}}, options));
+                                                [&] {
+                                                  affine<TestType>(f.at(2), f.at(0), 2);
+                                                  affine<TestType>(f.at(3), f.at(2), 3, f.at(1));
+                                                },
+                                                {{"x", x}}, {{"y", y}}, options),
+                                            {.undeclared_memory = !described});
 
   CHECK(rp::detail::text(adopted) == "Executable(x: float32[2]) -> float32[2]");
   CHECK(reasons(adopted) == std::vector<std::string>(2));
@@ -165,13 +166,15 @@ REPRISE_TEST_BOTH("an output at the address of a larger temporary is copied", "[
   rp::AdoptOptions<TestType> options;
   if (GENERATE(true, false)) options.scratch = {f.tensor(2, 6 * 64)};
   // The temporary is all zeros, and moving it with the output would give the right answer.
-  const auto adopted = compiled_then_loaded(f.adopt(
-      [&] {
-        affine<TestType>(f.at(2), f.at(0), 0, nullptr, 8);
-        affine<TestType>(f.at(4), f.at(0), 1, f.at(2), 8);
-        affine<TestType>(f.at(2), f.at(4), 2);
-      },
-      {{"x", f.holding(0, Values(8, 3))}}, {{"y", f.tensor(2)}}, options));
+  const auto adopted =
+      compiled_then_loaded(f.adopt(
+                               [&] {
+                                 affine<TestType>(f.at(2), f.at(0), 0, nullptr, 8);
+                                 affine<TestType>(f.at(4), f.at(0), 1, f.at(2), 8);
+                                 affine<TestType>(f.at(2), f.at(4), 2);
+                               },
+                               {{"x", f.holding(0, Values(8, 3))}}, {{"y", f.tensor(2)}}, options),
+                           {.undeclared_memory = options.scratch.empty()});
   CHECK(reasons(adopted)[0].empty());
   CHECK_THAT(reasons(adopted)[1], ContainsSubstring("a replay with it elsewhere differs"));
 
@@ -282,7 +285,8 @@ REPRISE_TEST_BOTH("an address that may be an input's end is not guessed at", "[a
   const std::int64_t result = GENERATE(1, 2);  // the output starts where the input ends, or not
   const auto adopted = compiled_then_loaded(
       f.adopt([&] { rp::for_each_index<TestType>(1, SumRange{f.at(result), f.at(0), f.at(1)}); },
-              {{"x", f.holding(0, Values(64, 1))}}, {{"y", f.tensor(result, 1)}}));
+              {{"x", f.holding(0, Values(64, 1))}}, {{"y", f.tensor(result, 1)}}),
+      {.undeclared_memory = true});
   CHECK_FALSE(reasons(adopted)[0].empty());
   CHECK(values(adopted(rp::full<float, TestType>({64}, 2))) == Values{128});
 }
@@ -303,9 +307,11 @@ REPRISE_TEST_BOTH("integers are patched only where their sample can prove it", "
   const std::int32_t sample = GENERATE(0, 1);
   const Ints indices = rp::full<std::int32_t, TestType>({2}, sample);
   const std::int32_t* raw = indices.data();
-  const auto adopted = compiled_then_loaded(f.adopt(
-      [&] { rp::for_each_index<TestType>(2, Lookup{f.at(1), f.at(0), raw}); }, {{"i", indices}},
-      {{"y", f.tensor(1)}}, {.weights = {{"values", f.holding(0, {5, 6, 7})}}}));
+  const auto adopted = compiled_then_loaded(
+      f.adopt([&] { rp::for_each_index<TestType>(2, Lookup{f.at(1), f.at(0), raw}); },
+              {{"i", indices}}, {{"y", f.tensor(1)}},
+              {.weights = {{"values", f.holding(0, {5, 6, 7})}}}),
+      {.given_sample = true});
   CHECK(reasons(adopted)[0].empty() == (sample != 0));
   CHECK(values(adopted(Ints::from_host({2, 0}, {2}))) == Values{7, 5});
 }
@@ -316,12 +322,14 @@ REPRISE_TEST_BOTH("adopting leaves state as it was, declared or not", "[adopt]")
   const auto total = f.holding(1, {10, 20});
   rp::AdoptOptions<TestType> options;
   if (GENERATE(true, false)) options.state = {{"total", total}};
-  const auto adopted = compiled_then_loaded(f.adopt(
-      [&] {
-        affine<TestType>(f.at(1), f.at(0), 1, f.at(1));
-        affine<TestType>(f.at(2), f.at(1), 1);
-      },
-      {{"x", f.holding(0, {1, 2})}}, {{"y", f.tensor(2)}}, options));
+  const auto adopted =
+      compiled_then_loaded(f.adopt(
+                               [&] {
+                                 affine<TestType>(f.at(1), f.at(0), 1, f.at(1));
+                                 affine<TestType>(f.at(2), f.at(1), 1);
+                               },
+                               {{"x", f.holding(0, {1, 2})}}, {{"y", f.tensor(2)}}, options),
+                           {.undeclared_memory = options.state.empty()});
   CHECK(total.to_vector() == Values{10, 20});
   adopted(floats<TestType>({1, 1}));
   CHECK(values(adopted(floats<TestType>({2, 2}))) == Values{13, 23});
@@ -333,7 +341,8 @@ REPRISE_TEST_BOTH("scratch that holds something after all is kept", "[adopt]") {
   const auto constant = f.holding(1, {100, 200});
   const auto adopted = compiled_then_loaded(
       f.adopt([&] { affine<TestType>(f.at(2), f.at(0), 1, f.at(1)); },
-              {{"x", f.holding(0, {1, 2})}}, {{"y", f.tensor(2)}}, {.scratch = {f.all()}}));
+              {{"x", f.holding(0, {1, 2})}}, {{"y", f.tensor(2)}}, {.scratch = {f.all()}}),
+      {.undeclared_memory = true});
   CHECK(reasons(adopted) == std::vector<std::string>(2));
   CHECK(values(adopted(floats<TestType>({3, 4}))) == Values{103, 204});
 }

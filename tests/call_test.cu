@@ -165,13 +165,15 @@ REPRISE_TEST_BOTH("a call runs on the assigned stream, which copies do not share
 
 REPRISE_TEST_BOTH("a kernel gets the addresses of the caller's own tensors", "[call]") {
   require_device<TestType>();
-  const auto note = compiled_then_loaded(rp::compile<TestType>(
-      [](const Floats<TestType>& x) {
-        auto out = rp::empty<std::uint64_t, TestType>({2});
-        rp::for_each_index<TestType>(1, NoteAddresses{out.data(), x.data()});
-        return out;
-      },
-      rp::InputInfo<float>{"x", {1}}.sample(floats<TestType>({0}))));
+  const auto note = compiled_then_loaded(
+      rp::compile<TestType>(
+          [](const Floats<TestType>& x) {
+            auto out = rp::empty<std::uint64_t, TestType>({2});
+            rp::for_each_index<TestType>(1, NoteAddresses{out.data(), x.data()});
+            return out;
+          },
+          rp::InputInfo<float>{"x", {1}}.sample(floats<TestType>({0}))),
+      {.sample = false});
   const std::array inputs{floats<TestType>({1}), floats<TestType>({2})};
   for (const auto& x : inputs) {
     const rp::Tensor<std::uint64_t, TestType> seen = note(x);
@@ -421,13 +423,15 @@ REPRISE_TEST_BOTH("an executable gives back all of its memory", "[call]") {
 
 REPRISE_TEST_BOTH("scalars are given at each call, and are checked", "[call]") {
   require_device<TestType>();
-  const auto echo = compiled_then_loaded(rp::compile<TestType>(
-      [](const auto& x, const auto& t, const auto& big, const auto& small, const auto& flag) {
-        return std::tuple(x / (t + t), big, small, flag);
-      },
-      rp::InputInfo<float>{"x", {2}}, rp::ScalarInfo<float>{"t"},
-      rp::ScalarInfo<std::int64_t>{"big"}.sample(-3), rp::ScalarInfo<std::int8_t>{"small"},
-      rp::ScalarInfo<bool>{"flag"}));
+  const auto echo = compiled_then_loaded(
+      rp::compile<TestType>(
+          [](const auto& x, const auto& t, const auto& big, const auto& small, const auto& flag) {
+            return std::tuple(x / (t + t), big, small, flag);
+          },
+          rp::InputInfo<float>{"x", {2}}, rp::ScalarInfo<float>{"t"},
+          rp::ScalarInfo<std::int64_t>{"big"}.sample(-3), rp::ScalarInfo<std::int8_t>{"small"},
+          rp::ScalarInfo<bool>{"flag"}),
+      {.given_sample = true});
   const auto x = floats<TestType>({4, 8});
   for (const std::int64_t big : {std::int64_t{-1}, std::int64_t{0x1234'5678'9abc}}) {
     const auto [y, wide, narrow, flag] = rp::as<float, std::int64_t, std::int8_t, bool>(

@@ -73,8 +73,7 @@ REPRISE_TEST_BOTH("a write to a weight or an input is refused, and undone", "[ca
   require_device<TestType>();
   const auto outer = floats<TestType>({1, 2});
   const auto write = [&](const auto& x) { outer += x; };
-  CHECK_ERROR(unary<TestType>(write), rp::CaptureError,
-              "writes to an undeclared weight of 8 bytes");
+
   CHECK_ERROR(unary<TestType>(write, {.weights = {{"w", outer}}}), rp::CaptureError,
               "writes to the weight 'w'");
   CHECK(outer.to_vector() == Values{1, 2});
@@ -88,8 +87,9 @@ REPRISE_TEST_BOTH("a write is refused also when the sample hides it", "[capture]
   const auto total = rp::zeros<std::int32_t, TestType>({2});
   CHECK_ERROR(rp::compile<TestType>([](const auto& x) { x *= 2; }, whole), rp::CaptureError,
               "writes to its input");
-  CHECK_ERROR(rp::compile<TestType>([&](const auto& x) { total += x; }, whole), rp::CaptureError,
-              "weights are only read");
+  CHECK_ERROR(rp::compile<TestType>([&](const auto& x) { total += x; },
+                                    {.weights = {{"total", total}}}, whole),
+              rp::CaptureError, "weights are only read");
   const auto clamp = [](const Floats<TestType>& x) {
     rp::for_each_index<TestType>(2, Clamp{x.data()});
   };
@@ -107,10 +107,12 @@ REPRISE_TEST_BOTH("a tensor that is declared in part is kept whole", "[capture]"
   const auto times = [&](const auto& in) { return in * whole; };
   const auto declared = reloaded(rp::compile<TestType>(times, {.weights = {{"part", part}}}, four));
   CHECK(values(declared(x)) == Values{1, 2, 3, 4});
-  CHECK_ERROR(rp::compile<TestType>([&](const auto& in) { whole += in; },
-                                    {.state = {{"part", part}}}, four),
-              rp::CaptureError, "undeclared weight");
+  const auto add = rp::compile<TestType>([&](const auto& in) { whole += in; },
+                                         {.state = {{"part", part}}}, four);
   CHECK(whole.to_vector() == Values{1, 2, 3, 4});
+  add(x);
+  CHECK(whole.to_vector() == Values{2, 3, 4, 5});
+  whole -= x;
 
   float* raw = whole.data();
   const auto longer = [&](const Floats<TestType>& in) {
@@ -359,29 +361,29 @@ REPRISE_TEST_BOTH("foreign memory is state unless it is declared as scratch", "[
   }
 }
 
-REPRISE_TEST_BOTH("a failure undoes writes through a passing borrow only if it has an owner",
+REPRISE_TEST_BOTH("writes through passing borrows are undone, with an owner or without",
                   "[capture]") {
   require_device<TestType>();
   const auto memory = foreign_memory<TestType>(24);
   auto* raw = static_cast<float*>(memory.get());
   const auto all = Floats<TestType>::borrow(raw, {6}, memory);
   rp::copy(all, Values{1, 2, 3, 4, 5, 6});
-  const auto after_failing = [&](const std::shared_ptr<void>& owner, bool at_once) {
-    const auto overwrite = [&](const auto& /*x*/) {
-      static_cast<void>(
-          rp::empty<float, TestType>({0}));  // a borrow may take its place on the heap
-      rp::copy(Floats<TestType>::borrow(raw, {1}, owner), Values{8});
-      rp::copy(Floats<TestType>::borrow(raw, {6}, owner), Values(6, 7));
-      if (at_once) throw rp::CaptureError("before any capture");
-    };
-    CHECK_ERROR(unary<TestType>(overwrite, {.state = {{"middle", all.slice(2, 4)}}}),
-                rp::CaptureError, at_once ? "before any capture" : "undeclared weight");
-    return all.to_vector();
+  const std::shared_ptr<void> owner = GENERATE(false, true) ? memory : nullptr;
+  const bool fails = GENERATE(false, true);
+  const auto overwrite = [&](const auto& /*x*/) {
+    static_cast<void>(rp::empty<float, TestType>({0}));  // a borrow may take its place
+    rp::copy(Floats<TestType>::borrow(raw, {1}, owner), Values{8});
+    rp::copy(Floats<TestType>::borrow(raw, {6}, owner), Values(6, 7));
+    if (fails) throw rp::Error("stopped");
   };
-  CHECK(after_failing(memory, true) == Values{1, 2, 3, 4, 5, 6});
-  CHECK(after_failing(memory, false) == Values{1, 2, 3, 4, 5, 6});
-  // With none, the memory may be another's by then.
-  CHECK(after_failing(nullptr, true) == Values{7, 7, 3, 4, 7, 7});
+  const rp::CompileOptions<TestType> options{.state = {{"middle", all.slice(2, 4)}},
+                                             .warm_up = GENERATE(false, true)};
+  if (fails) {
+    CHECK_ERROR(unary<TestType>(overwrite, options), rp::Error, "stopped");
+  } else {
+    CHECK_NOTHROW(unary<TestType>(overwrite, options));
+  }
+  CHECK(all.to_vector() == Values{1, 2, 3, 4, 5, 6});
 }
 
 REPRISE_TEST_BOTH("a failure undoes a write to a tensor that was borrowed before", "[capture]") {
@@ -430,22 +432,11 @@ REPRISE_TEST_BOTH("memory that is reused after a passing borrow keeps its new co
     });
     CHECK(values(add(x)) == Values{11, 22});
   }
-  SECTION("as an inner executable's state") {
-    const std::int64_t borrowed = GENERATE(1, 2);
-    const auto inner = unary<TestType>([&](const Floats<TestType>& in) { return in + table; },
-                                       {.state = {{"table", table}}});
-    const bool touched = GENERATE(false, true);
-    const auto add = unary<TestType>([&](const Floats<TestType>& in) {
-      reuse(borrowed);
-      if (touched) static_cast<void>(table.data());
-      return rp::as<float>(inner(in));
-    });
-    CHECK(values(add(x)) == Values{11, 22});
-  }
+
   CHECK(values(table) == Values{10, 20});
 }
 
-REPRISE_TEST_BOTH("a write through a borrow made at each run is refused and undone", "[capture]") {
+REPRISE_TEST_BOTH("a borrow that is made and written at each run is state", "[capture]") {
   require_device<TestType>();
   const auto memory = foreign_memory<TestType>(8);
   auto* raw = static_cast<float*>(memory.get());
@@ -458,8 +449,11 @@ REPRISE_TEST_BOTH("a write through a borrow made at each run is refused and undo
     rp::for_each_index<TestType>(1, Clamp{Floats<TestType>::borrow(raw, {borrowed}).data()});
     return out;
   };
-  CHECK_ERROR(unary<TestType>(clamp), rp::CaptureError, "undeclared weight");
+  const auto executable = unary<TestType>(clamp);
   CHECK(values(view) == Values{5, 0.5});
+  executable(floats<TestType>({1, 2}));
+  rp::synchronize<TestType>();
+  CHECK(values(view) == Values{0, 0.5});
 }
 
 REPRISE_TEST_BOTH("a passing borrow does not keep a lasting one from being put back", "[capture]") {

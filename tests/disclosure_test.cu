@@ -81,6 +81,22 @@ REPRISE_TEST_BOTH("one row of a table is saved without the others", "[disclosure
   CHECK(values(reloaded(add)(floats<TestType>({1, 2}))) == Values{11, 22});
 }
 
+REPRISE_TEST_BOTH("a pointer that was taken from a slice does not bring the whole tensor",
+                  "[disclosure]") {
+  require_saving<TestType>();
+  const auto whole = rp::full<float, TestType>({256}, secret);
+  const std::int64_t first = GENERATE(0, 64);
+  if (GENERATE(false, true)) static_cast<void>(whole.data());
+  const float* const row = whole.slice(first, first + 2).data();
+  const auto table = table_of<TestType>({row});
+  CHECK_ERROR(
+      saves_secret(unary<TestType>([&](const Floats<TestType>& x) { return plus_raw(x, row); })),
+      rp::CaptureError, "not declared");
+  CHECK_ERROR(saves_secret(rp::compile<TestType>([&] { return chase(table, 1); },
+                                                 {.weights = {{"table", table}}})),
+              rp::CaptureError, "not declared");
+}
+
 REPRISE_TEST_BOTH("the caller's sample is saved only on request", "[disclosure]") {
   require_saving<TestType>();
   const auto same = [](const auto& x) { return x + 0; };
@@ -156,7 +172,7 @@ REPRISE_TEST_BOTH("integers that read as another file's addresses stay as they a
   const auto theirs = rp::full<float, TestType>({64}, secret);
   const auto other = reloaded(rp::compile<TestType>([] {}, {.weights = {{"theirs", theirs}}}));
   const auto address = static_cast<std::int64_t>(
-      rp::detail::address_of(other.weights().at("theirs").template as<float>().data()));
+      rp::detail::address_of(other.weights().at("theirs").template as<const float>().data()));
   const std::vector<std::int64_t> numbers{15'837'691'904, address, address + 8};
   const auto offsets = Longs::from_host(numbers, {3});
   const auto executable =
@@ -198,11 +214,12 @@ REPRISE_TEST_BOTH("the distance between two weights survives loading", "[disclos
   const auto first = floats<TestType>({4});
   const auto between = rp::full<float, TestType>({GENERATE(1, 1 << 20)}, 0);
   const auto second = rp::full<float, TestType>(between.shape(), 5);
+  const auto bytes = static_cast<std::int64_t>(rp::detail::address_of(second.data()) -
+                                               rp::detail::address_of(first.data()));
   const auto sum = compiled_then_loaded(rp::compile<TestType>(
       [&] {
         auto out = rp::empty<float, TestType>({1});
-        const auto bytes = static_cast<std::int64_t>(rp::detail::address_of(second.data()) -
-                                                     rp::detail::address_of(first.data()));
+
         rp::for_each_index<TestType>(1, AddAtDistance{out.data(), first.data(), bytes / 4});
         return out;
       },

@@ -85,7 +85,8 @@ REPRISE_TEST_BOTH("an inner executable's write is refused also when the sample h
     const auto pass_on = [&](const Ints& sum, const Ints& x) { add(sum, x); };
     CHECK_ERROR(rp::compile<TestType>(pass_on, total, zeros), rp::CaptureError,
                 "writes to its input 'total'");
-    CHECK_ERROR(rp::compile<TestType>([&](const Ints& x) { add(outside, x); }, zeros),
+    CHECK_ERROR(rp::compile<TestType>([&](const Ints& x) { add(outside, x); },
+                                      {.weights = {{"outside", outside}}}, zeros),
                 rp::CaptureError, "weights are only read");
     rp::compile<TestType>(pass_on, total.in_place(), zeros)(outside,
                                                             rp::ones<std::int32_t, TestType>({2}));
@@ -94,7 +95,8 @@ REPRISE_TEST_BOTH("an inner executable's write is refused also when the sample h
   SECTION("to an output of run") {
     const auto twice = rp::compile<TestType>([](const Ints& x) { return x + x; }, zeros);
     const auto into = [&](const Ints& x) { twice.run(One{x}, One{outside}); };
-    CHECK_ERROR(rp::compile<TestType>(into, zeros), rp::CaptureError, "weights are only read");
+    CHECK_ERROR(rp::compile<TestType>(into, {.weights = {{"outside", outside}}}, zeros),
+                rp::CaptureError, "weights are only read");
   }
   SECTION("to its state") {
     const auto add = rp::compile<TestType>([&](const Ints& x) { outside += x; },
@@ -107,8 +109,8 @@ REPRISE_TEST_BOTH("an inner executable's write is refused also when the sample h
       return outside + x;
     };
     const rp::InputInfo<std::int32_t> ragged{"ragged", {rp::Dim{1, 1, 3}}};
-    CHECK_ERROR(rp::compile<TestType>(read_first, zeros, ragged), rp::CaptureError,
-                "declare it in the options' state");
+    CHECK_ERROR(rp::compile<TestType>(read_first, {.weights = {{"sum", outside}}}, zeros, ragged),
+                rp::CaptureError, "declare it in the options' state");
     CHECK_NOTHROW(rp::compile<TestType>(read_first, {.state = {{"sum", outside}}}, zeros, ragged));
   }
 }

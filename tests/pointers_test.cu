@@ -66,7 +66,8 @@ REPRISE_TEST_BOTH("raw bytes may lead from one region of addresses to another", 
   auto inner = table_of<TestType>({target.data()});  // no node holds it, so its type is unknown
   if (table_is_mapped) inner = mapped_copy(inner, 0x1000'0000);
   const auto outer = table_of<TestType>({inner.data()});
-  const auto loaded = reloaded(rp::compile<TestType>([&] { return chase(outer, 1, 1); }));
+  const auto loaded = reloaded(rp::compile<TestType>([&] { return chase(outer, 1, 1); }),
+                               {.undeclared_memory = true});
   rp::copy(target, Values{0});
   CHECK(values(loaded()) == Values{7});
 }
@@ -80,7 +81,8 @@ TEST_CASE("a low address that may be two numbers needs its table declared", "[po
   const auto function = [&] { return chase(outer, 1, 1); };
   CHECK_ERROR(rp::compile<rp::cpu>(function).save(TemporaryFile().path()), rp::CaptureError,
               "both as a device address and as two numbers");
-  const auto loaded = reloaded(rp::compile<rp::cpu>(function, {.weights = {{"inner", inner}}}));
+  const auto loaded =
+      reloaded(rp::compile<rp::cpu>(function, {.weights = {{"inner", inner}, {"target", target}}}));
   rp::copy(target, Values{0});
   CHECK(values(loaded()) == Values{7});
 }
@@ -156,22 +158,15 @@ REPRISE_TEST_BOTH("arguments in a table made on the host are copied, and can be 
   CHECK_NOTHROW(executable.verify());
 }
 
-REPRISE_TEST_BOTH("data that reads as an address stays data, or is refused", "[pointers]") {
+REPRISE_TEST_BOTH("declared bytes that read as an address are refused", "[pointers]") {
   require_saving<TestType>();
   const auto target = floats<TestType>({1});
   const rp::AnyTensor<TestType> table = table_of<TestType>({target.data()});
-  const auto as_type = [&](rp::DType dtype, std::int64_t count) {
-    return rp::AnyTensor<TestType>::from_bytes(table.to_bytes(), dtype, {count});
-  };
-
-  const auto pair = as_type(rp::DType::int32, 2).template as<std::int32_t>();  // and not declared
-  const auto loaded = reloaded(rp::compile<TestType>([&] { return std::pair(pair + 0, target); }));
-  CHECK(loaded()[0].to_bytes() == table.to_bytes());
 
   const TemporaryFile file;
   file.write("earlier");
   const auto ambiguous =
-      rp::compile<TestType>([] {}, {.weights = {{"bytes", as_type(rp::DType::uint8, 8)}}});
+      rp::compile<TestType>([] {}, {.weights = {{"bytes", table.view(rp::DType::uint8)}}});
   CHECK_ERROR(ambiguous.save(file.path()), rp::CaptureError, "'bytes': it holds what reads as");
   CHECK(file.read() == "earlier");
 }

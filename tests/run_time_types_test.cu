@@ -77,7 +77,7 @@ REPRISE_TEST_BOTH("a saved file describes itself, and loads once it is open", "[
       {.weights = {{"weight", weight}}, .state = {{"count", count}}, .metadata = {{"by", "me"}}},
       rp::InputInfo<float>{"x", {rp::Dim{"n", 1, 2, 3}}}.sample(floats<TestType>({4, 5})));
   const TemporaryFile temporary;
-  compiled.save(temporary.path(), {.safetensors = true});
+  compiled.save(temporary.path(), {.safetensors = true, .given_sample = true});
 
   const rp::SavedFile file(temporary.path());
   CHECK(file.architecture() == compiled.device().architecture());

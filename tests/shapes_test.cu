@@ -136,7 +136,7 @@ REPRISE_TEST_BOTH("kernels, node count and offsets may change with the shape", "
   CHECK(right == 300);
 }
 
-REPRISE_TEST_BOTH("a fault at a variant's last shape is found", "[shapes]") {
+REPRISE_TEST_BOTH("a fault that the first shape lacks is found", "[shapes]") {
   require_device<TestType>();
   const auto unfinished = [](const Floats<TestType>& x) {
     auto out = rp::empty<float, TestType>(x.shape());
@@ -149,7 +149,7 @@ REPRISE_TEST_BOTH("a fault at a variant's last shape is found", "[shapes]") {
     return out;
   };
   CHECK_ERROR(rp::compile<TestType>(unfinished, rp::InputInfo<float>{"x", {rp::Dim{"n", 1, 1, 4}}}),
-              rp::CaptureError, "at n = 4");
+              rp::CaptureError, "at n = 2");
   const auto reshaped = [](const Floats<TestType>& x) {
     return x.size() == 2 ? x.reshape({1, 2}) : x;
   };
@@ -186,8 +186,7 @@ REPRISE_TEST_BOTH("a compile reports progress, and can warm up every shape", "[s
                        std::uint64_t total) { reports.push_back(10 * done + total); }},
       rp::InputInfo<float>{"x", {rp::Dim{"n", 1, 1, 4}}});
   CHECK(reports == std::vector<std::uint64_t>{14, 24, 34, 44});
-  CHECK(std::ranges::count(eager_sizes, 2) == 1);
-  CHECK(std::ranges::count(eager_sizes, 3) == 1);
+  CHECK(std::ranges::search(eager_sizes, std::array{2, 3, 4}).size() == 3);  // before any is proved
   CHECK(values(executable(floats<TestType>({1, 2}))) == Values{2, 3});
 }
 

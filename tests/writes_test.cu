@@ -139,7 +139,12 @@ REPRISE_TEST_BOTH("another thread's part of the same allocation is left alone", 
   const int count = repeat_during<TestType>(count_up, [&] {
     for (int i = 0; i < 10; ++i) {
       executable.verify();
-      static_cast<void>(unary<TestType>(add));
+      try {
+        static_cast<void>(unary<TestType>(add));
+      } catch (const rp::CaptureError& error) {
+        CHECK_THAT(error.what(), ContainsSubstring("other code is using the same allocation"));
+      }
+      static_cast<void>(unary<TestType>(add, {.state = {{"mine", block.slice(0, 2)}}}));
     }
   });
   const Values after = values(block);

@@ -122,12 +122,12 @@ class Tensor {
   template <DeviceTag Other>
   [[nodiscard]] T* data(const Stream<Other>& stream) const {
     detail::require_same_kind<Tag, Other>();
-    return reinterpret_cast<T*>(inside_.use(*detail::Inside::of(stream), access));
+    return reinterpret_cast<T*>(inside_.expose(*detail::Inside::of(stream), access));
   }
 
   /// The same for the current stream of the tensor's device.
   [[nodiscard]] T* data() const {
-    return reinterpret_cast<T*>(inside_.use(inside_.current_stream(), access));
+    return reinterpret_cast<T*>(inside_.expose(inside_.current_stream(), access));
   }
 
   [[nodiscard]] const Shape& shape() const noexcept { return inside_.shape; }

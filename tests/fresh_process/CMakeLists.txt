@@ -55,10 +55,23 @@ if(REPRISE_WITH_CUDA)
 
   # NVRTC by its file, since CMake 3.25's target for it links the driver too.
   reprise_add_program(fresh_libraries SOURCES libraries.cu
-    LIBRARIES reprise::recorder reprise::blas CUDA::cufft ${CUDA_nvrtc_LIBRARY})
-  foreach(workload IN ITEMS fft_smooth fft_prime fft_planar sort batched batched_from_host nvrtc)
+    LIBRARIES reprise::recorder reprise::blas CUDA::cufft CUDA::curand CUDA::cusolver
+              CUDA::cusparse ${CUDA_nvrtc_LIBRARY})
+  foreach(workload IN ITEMS fft_smooth fft_prime fft_planar sort batched batched_from_host nvrtc
+                            thrust cusolver cusparse handle_per_stream)
     reprise_add_fresh_test(fresh_libraries gpu ${workload} unary)
   endforeach()
+  add_test(NAME libraries_are_refused_with_the_cause COMMAND fresh_libraries gpu refusals none)
+  set_tests_properties(libraries_are_refused_with_the_cause PROPERTIES SKIP_RETURN_CODE 77)
+
+  reprise_add_program(fresh_contexts SOURCES contexts.cu LIBRARIES reprise::recorder)
+  set_target_properties(fresh_contexts PROPERTIES CUDA_SEPARABLE_COMPILATION ON)
+  foreach(workload IN ITEMS stack heap pieces table_on_heap function_pointer)
+    reprise_add_fresh_test(fresh_contexts gpu ${workload} unary)
+  endforeach()
+  # No file can hold these two, and nothing shows that until they are loaded.
+  set_tests_properties(load_table_on_heap_gpu load_function_pointer_gpu PROPERTIES
+    PASS_REGULAR_EXPRESSION "the graph may use memory or code that the file lacks")
 endif()
 
 add_test(NAME save_without_a_recorder_says_why

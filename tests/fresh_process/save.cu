@@ -120,7 +120,7 @@ struct Saver {
                       rp::full<float, Tag>({}, temperature), keys);
         });
     rp::copy(values, rp::zeros<float, Tag>(values.shape()));  // so the file holds no answers
-    save(compiled, tokens);
+    save_with(folder, compiled, tokens, {.given_sample = true});
   }
 
   /// Only `save` fails without the code, and each time it says what to change.

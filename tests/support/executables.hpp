@@ -62,21 +62,22 @@ std::optional<std::filesystem::path> next_file_in(const char* variable);
 
 /// The executable, saved and loaded. One process can leave the files for another to load.
 template <DeviceTag Tag>
-Executable<Tag> reloaded(const Executable<Tag>& executable) {
+Executable<Tag> reloaded(const Executable<Tag>& executable, const SaveOptions& options = {}) {
   if (const auto earlier = next_file_in("REPRISE_TEST_LOAD_FROM"))
     return Executable<Tag>::load(*earlier);
   require_saving<Tag>();
   const TemporaryFile temporary;
   const auto path = next_file_in("REPRISE_TEST_SAVE_TO").value_or(temporary.path());
-  executable.save(path);
+  executable.save(path, options);
   return Executable<Tag>::load(path);
 }
 
 /// Runs the rest of the case twice: on the executable as compiled, and saved and loaded.
 template <DeviceTag Tag>
-Executable<Tag> compiled_then_loaded(const Executable<Tag>& executable) {
+Executable<Tag> compiled_then_loaded(const Executable<Tag>& executable,
+                                     const SaveOptions& options = {}) {
   const bool loaded = GENERATE(false, true);
-  return loaded ? reloaded(executable) : executable;
+  return loaded ? reloaded(executable, options) : executable;
 }
 
 }  // namespace reprise::test

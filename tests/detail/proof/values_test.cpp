@@ -43,10 +43,13 @@ TEST_CASE("a tolerance forgives rounding in floats, and nothing else", "[proof]"
       first_difference(DType::int32, bytes_holding<int>({1000}), bytes_holding<int>({1001}), 0.5));
 }
 
-TEST_CASE("a sample is the author's, else seeded floats in their range, else zeros", "[proof]") {
+TEST_CASE("a sample is the author's, else seeded floats in their range, else zeros or ones",
+          "[proof]") {
   CHECK(make_sample({.name = "x", .dtype = DType::int8, .sample = bytes_holding<char>({1, 2})}, 3,
                     {}, Spread::wide) == bytes_holding<char>({1, 2, 1}));
-  CHECK(make_sample({.name = "x", .dtype = DType::int32}, 8, {}, Spread::wide) == Bytes(8));
+  CHECK(make_sample({.name = "x", .dtype = DType::int32}, 8, {}, Spread::wide_floats) == Bytes(8));
+  CHECK(make_sample({.name = "x", .dtype = DType::int32}, 8, {}, Spread::wide) ==
+        bytes_holding<std::int32_t>({1, 1}));
 
   const auto bounds = [](Spread spread) {
     std::vector<float> values(1000);

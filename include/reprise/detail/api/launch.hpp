@@ -64,7 +64,7 @@ Parameter kernel_argument(Argument&& argument, StreamState<CudaBackend>& stream,
     }
     if (!std::is_const_v<Pointee>) pending.begin(view.held().lock_for_write());
     return reinterpret_cast<decltype(argument.data())>(
-        view.use(stream, std::is_const_v<Pointee> ? Access::read : Access::write));
+        view.expose(stream, std::is_const_v<Pointee> ? Access::read : Access::write));
   } else {
     return std::forward<Argument>(argument);
   }

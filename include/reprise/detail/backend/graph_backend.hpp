@@ -23,7 +23,7 @@ concept GraphBackend =
         G::salvage(stream, G::begin_tentative_capture(stream))
       } -> std::same_as<std::optional<Capture>>;
       // While one lives, it may learn of a kernel that this thread launches outside any capture.
-      { typename G::EscapeWatch().kernel } -> std::convertible_to<std::string>;
+      { typename G::EscapeWatch().work } -> std::convertible_to<std::string>;
       { G::end_capture(stream) } -> std::same_as<Capture>;  // ends the capture even if it throws
       G::add_to_capture(stream, graph, kernels);
 

@@ -160,9 +160,10 @@ class FixedMemory {
     if (!std::exchange(notes.pointed_at, true) && buffer.name.empty())
       buffer.reached_by = holder.describe();
     const bool in_tensor = buffer.view.storage->keeps_alive();
-    if (in_tensor && buffer.shared && address == buffer.view.storage->range().base &&
+    // A pointer that was taken earlier stands for the view that it came from.
+    if (in_tensor && buffer.shared && buffer.view.storage->is_exposed_only_whole() &&
         !may_be_an_end(address, holder))
-      disclosure_.note_use({buffer.view.storage->range()});  // by a pointer that was taken earlier
+      disclosure_.note_use({buffer.view.storage->range()});
     disclosure_.note_pointer(address, in_tensor);
     notes.last_node = holder.node;
     const bool seen_const =

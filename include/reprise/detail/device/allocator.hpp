@@ -271,6 +271,8 @@ class Allocator {
     storage->range_ = {storage->block_->range.base, bytes};
     storage->references_.store(1, std::memory_order_relaxed);
     storage->unwritten_.store(false, std::memory_order_relaxed);
+    storage->whole_exposed_.store(false, std::memory_order_relaxed);
+    storage->part_exposed_.store(false, std::memory_order_relaxed);
     stats_.allocated.raise(storage->block_->range.bytes);
     return StorageRef<B>(storage);
   }

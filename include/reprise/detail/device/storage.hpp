@@ -95,6 +95,17 @@ class Storage {
     return written.gaps_in(range_);
   }
 
+  /// Notes that the caller now has a raw pointer to a view of this memory.
+  void note_exposed(Range view) noexcept {
+    (view == range_ ? whole_exposed_ : part_exposed_).store(true, std::memory_order_relaxed);
+  }
+
+  /// Whether any pointer into this memory must have come from a view of all of it.
+  [[nodiscard]] bool is_exposed_only_whole() const noexcept {
+    return whole_exposed_.load(std::memory_order_relaxed) &&
+           !part_exposed_.load(std::memory_order_relaxed);
+  }
+
   /// Call this before queueing any work on this memory on `stream`.
   void use(const Touch& touch, Stream& stream) {
     if (Scope<B>* scope = Scope<B>::current()) [[unlikely]]
@@ -159,6 +170,8 @@ class Storage {
   int device_;
   MemoryKind kind_;
   std::atomic<bool> unwritten_{false};
+  std::atomic<bool> whole_exposed_{false};
+  std::atomic<bool> part_exposed_{false};
   std::uint64_t allocation_ = 0;
   std::shared_ptr<const void> owner_;
   WriteLock write_lock_;

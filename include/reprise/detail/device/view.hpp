@@ -105,6 +105,12 @@ struct View {
     return data;
   }
 
+  /// As `use`, for a pointer that the caller may keep.
+  std::byte* expose(StreamState<B>& stream, Access access) const {
+    held().note_exposed(range());
+    return use(stream, access);
+  }
+
   /// Hold this from before `use` until work that writes has been queued.
   [[nodiscard]] PendingWrite pending_write() const { return PendingWrite(held().lock_for_write()); }
 

@@ -5,6 +5,7 @@
 #include <reprise/detail/base/ranges.hpp>
 #include <reprise/detail/format/reader.hpp>
 #include <reprise/detail/package/uploader.hpp>
+#include <reprise/detail/passes/arena.hpp>
 #include <reprise/detail/runtime/engine.hpp>
 
 #include <algorithm>
@@ -169,12 +170,15 @@ std::shared_ptr<Engine<B>> bind(const FileReader& file, int device) {
                       buffer.variable ? buffer.variable->name : ""});
     for (const StoredPointer& pointer : buffer.pointers) live.pointers.push_back(pointer.offset);
   }
+  const SavedFunction& saved = package.only_function();
+  Function function = static_cast<const Function&>(saved);
   if (package.context) {
     for (const std::uint32_t i : package.context->library_buffers)
       bindings.buffers[i].origin = Origin::library;
     for (const std::uint32_t i : package.context->undeclared_buffers)
       bindings.buffers[i].origin = Origin::undeclared;
-    bindings.given_sample = package.context->given_sample;
+    if (package.context->given_sample)
+      function.sample->given = numbers_by(function.signature.inputs.size(), std::identity{});
   } else {
     bindings.origins_known = false;
     // Release 0.1 did not know which variables kernels write.
@@ -183,8 +187,8 @@ std::shared_ptr<Engine<B>> bind(const FileReader& file, int device) {
       if (!variable.constant) bindings.take_turns(variable.range);
     }
   }
-  const SavedFunction& function = package.only_function();
-  return EngineList<B>::make(function, std::move(bindings), package.metadata, function.outcomes);
+  return EngineList<B>::make(std::move(function), std::move(bindings), package.metadata,
+                             saved.outcomes);
 }
 
 }  // namespace reprise::detail

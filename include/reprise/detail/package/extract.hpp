@@ -184,8 +184,7 @@ class Extractor {
       LiveBuffer<B>& found = bindings_.buffers[i];
       found.reached_by = "a pointer in " + holder().label();
       // The author of a declared table has put this tensor there.
-      const bool is_whole_tensor =
-          found.view.storage->keeps_alive() && found.range().base == word.address;
+      const bool is_whole_tensor = found.view.storage->is_exposed_only_whole();
       if (is_whole_tensor && !holder().name.empty()) found.origin = Origin::declared;
     }
     if (host_memory) {

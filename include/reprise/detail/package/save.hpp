@@ -83,7 +83,7 @@ std::vector<Outcome> steady_outcomes(const Engine<B>& engine, const Sample& samp
 
 template <Backend B>
 void save_engine(Engine<B>& engine, const std::filesystem::path& path, const SaveOptions& options) {
-  Scope<B>::forbid_waiting();
+  Engine<B>::forbid_inside_compile();
   const Bindings<B>& bindings = engine.bindings();
   require_savable(bindings, options);
   const typename B::OnDevice on(bindings.device);
@@ -98,7 +98,7 @@ void save_engine(Engine<B>& engine, const std::filesystem::path& path, const Sav
     if (!options.sample) function.sample.reset();
     if (function.sample) {
       extracted.package.context->given_sample =
-          replace_given_values(function, options.given_sample) || bindings.given_sample;
+          replace_given_values(function, options.given_sample);
       function.outcomes = steady_outcomes(engine, *function.sample, extracted.bindings);
     }
 

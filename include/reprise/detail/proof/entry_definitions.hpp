@@ -13,7 +13,7 @@ namespace reprise::detail {
 
 template <Backend B>
 void ProofEntry<B>::verify(Engine<B>& engine) {
-  Scope<B>::forbid_waiting();
+  Engine<B>::forbid_inside_compile();
   const std::optional<Sample>& sample = engine.function().sample;
   if (!sample) {
     throw ArgumentError(

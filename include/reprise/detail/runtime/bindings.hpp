@@ -59,8 +59,8 @@ struct Bindings {
   /// variables that a file of release 0.1 left out.
   std::vector<StorageUse<B>> held{};
   std::vector<std::string> unsavable_because{};
-  bool given_sample = false;  ///< The file that it was loaded from held the caller's sample.
-  bool origins_known = true;  ///< False if that file did not say where its contents came from.
+
+  bool origins_known = true;  ///< False if it came from a file that does not record them.
 
   void refuse_saving(const std::string& why) {
     constexpr std::size_t enough = 16;  // for one message

@@ -137,6 +137,13 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
     instance.prepare(values, stream);
   }
 
+  static void forbid_inside_compile() {
+    if (Scope<B>::current() == nullptr) return;
+    throw CaptureError(
+        "save, verify or set_weight was called inside a function that is being compiled, where "
+        "no later call would repeat it; call it before or after compile");
+  }
+
   /// Runs `work` while no call is being queued, so that each call sees all of it or none.
   template <class Work>
   void between_calls(Work work) {
@@ -201,13 +208,6 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
       touch.range = part;
       uses_.push_back({buffer.view.storage, touch});
     }
-  }
-
-  static void forbid_inside_compile() {
-    if (Scope<B>::current() == nullptr) return;
-    throw CaptureError(
-        "save, verify or set_weight was called inside a function that is being compiled, where "
-        "no later call would repeat it; call it before or after compile");
   }
 
   /// The locks of every buffer that a call writes.
