@@ -380,6 +380,8 @@ REPRISE_TEST_BOTH("writes through passing borrows are undone, with an owner or w
                                              .warm_up = GENERATE(false, true)};
   if (fails) {
     CHECK_ERROR(unary<TestType>(overwrite, options), rp::Error, "stopped");
+  } else if (options.warm_up) {
+    CHECK_ERROR(unary<TestType>(overwrite, options), rp::CaptureError, "declare it");
   } else {
     CHECK_NOTHROW(unary<TestType>(overwrite, options));
   }

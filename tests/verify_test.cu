@@ -73,6 +73,19 @@ REPRISE_TEST_BOTH("verify finds memory that the file lacks", "[verify]") {
   CHECK_ERROR(tolerant.verify(), rp::CaptureError, "at element 0");
 }
 
+REPRISE_TEST_BOTH("load replays the sample unless it is told not to", "[verify]") {
+  require_saving<TestType>();
+  const auto unseen = floats<TestType>({1});
+  const TemporaryFile file;
+  adding_unseen(unseen, std::nullopt).save(file.path());
+  rp::copy(unseen, Values{2});
+  rp::synchronize<TestType>();
+  CHECK_ERROR(rp::Executable<TestType>::load(file.path()), rp::FormatError,
+              "fails its saved sample");
+  const auto unchecked = rp::Executable<TestType>::load(file.path(), {.verify = false});
+  CHECK(values(unchecked(floats<TestType>({1}))) == Values{3});
+}
+
 REPRISE_TEST_BOTH("each save takes a fresh sample, of state and weights as they stand",
                   "[verify]") {
   require_saving<TestType>();

@@ -1,3 +1,4 @@
+#include <reprise/detail/package/load.hpp>
 #include <reprise/detail/package/uploader.hpp>
 #include <reprise/detail/runtime/engine.hpp>
 
@@ -122,6 +123,19 @@ TEST_CASE("a sound cubin for another GPU is an error that says what to do", "[fo
               "save the executable again");
 }
 #endif
+
+TEST_CASE("a GPU with fewer multiprocessors is refused unless an option allows it", "[format]") {
+  rp::detail::Package package{"sm_90"};
+  const auto fit = [&](int multiprocessors, bool allow_fewer) {
+    rp::detail::require_fit(package, "gpu:0", "sm_90", multiprocessors, allow_fewer);
+  };
+  CHECK_NOTHROW(fit(78, false));  // a file that does not record the number
+  package.context = rp::detail::SavedContext{132};
+  CHECK_ERROR(fit(78, false), rp::IncompatibleDevice, "132 multiprocessors, but gpu:0 has 78");
+  CHECK_NOTHROW(fit(78, true));
+  CHECK_NOTHROW(fit(132, false));
+  CHECK_NOTHROW(fit(144, false));
+}
 
 REPRISE_TEST_BOTH("stored pointers lead to the loaded buffers", "[format]") {
   test::require_device<TestType>();

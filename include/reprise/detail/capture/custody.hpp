@@ -93,6 +93,12 @@ class Custody {
                             "it in the options' state or scratch"));
   }
 
+  /// For a buffer that the graph is certain to write. A warm-up has then written it too.
+  void require_found_in_time(std::size_t number) {
+    const LiveBuffer<B>& buffer = buffers_[number];
+    if (late_[number] && was_callers_tensor(buffer)) refuse_late({buffer.label(), buffer.view});
+  }
+
   /// Throws `CaptureError` if the function has freed memory that a graph points to.
   void require_present() const {
     for (const std::size_t i : freeable_) detail::require_present(buffers_[i]);

@@ -324,7 +324,9 @@ class FixedMemory {
         (notes_[number].constant && !definitely))
       return;
     buffer.role = Role::state;
-    if (definitely && !buffer.shared) custody_.claim(buffer.view.storage, true);
+    if (!definitely || buffer.shared) return;
+    custody_.claim(buffer.view.storage, true);
+    custody_.require_found_in_time(number);
   }
 
   /// Whether a node's pointer to the start of one tensor may be the end of the one before.
