@@ -274,7 +274,7 @@ TEST_CASE("calls whose kernels write a module variable take turns", "[writes]") 
   }));
   const std::vector<rp::Stream<>> streams(4);
   std::vector<Floats<Gpu>> inputs;
-  for (int i = 1; i <= 100; ++i) inputs.push_back(floats<Gpu>({1, 2}) * i);
+  for (int i = 1; i <= 100; ++i) inputs.push_back(floats<Gpu>({1, 2}) * static_cast<float>(i));
   rp::synchronize();
   std::vector<Floats<Gpu>> outputs;
   for (const auto& x : inputs) outputs.push_back(normalise.on(streams[outputs.size() % 4])(x));

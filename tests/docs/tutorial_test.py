@@ -26,6 +26,7 @@ def comparable(output: str) -> list[str]:
     """The lines of an output, without what depends on the GPU and the toolkit."""
     output = re.sub(r"^(Device +)sm_\w+$", r"\1ARCHITECTURE", output, flags=re.MULTILINE)
     output = re.sub(r"^(  cubins +)[1-9][\d.]* k?B$", r"\1SIZE", output, flags=re.MULTILINE)
+    output = re.sub(r"^(  multiprocessors +)[1-9]\d*$", r"\1COUNT", output, flags=re.MULTILINE)
     return output.splitlines()
 
 

@@ -5,6 +5,8 @@
 #include <sys/mman.h>
 
 #include <cstdint>
+#include <span>
+#include <vector>
 
 namespace reprise::detail {
 

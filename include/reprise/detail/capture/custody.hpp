@@ -7,6 +7,9 @@
 #include <reprise/detail/proof/run_sample.hpp>
 #include <reprise/detail/runtime/bindings.hpp>
 
+#include <cstddef>
+#include <vector>
+
 namespace reprise::detail {
 
 /// Looks after the caller's memory while trial runs use it: backs it up, puts it back, and tells

@@ -3,6 +3,10 @@
 #include <reprise/detail/base/ranges.hpp>
 #include <reprise/detail/runtime/bindings.hpp>
 
+#include <algorithm>
+#include <utility>
+#include <vector>
+
 namespace reprise::detail {
 
 /// Decides how much of each undeclared buffer a file may hold. The function's tensors count to the

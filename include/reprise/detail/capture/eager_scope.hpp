@@ -5,6 +5,7 @@
 #include <reprise/detail/device/scope.hpp>
 
 #include <span>
+#include <unordered_map>
 #include <unordered_set>
 #include <utility>
 

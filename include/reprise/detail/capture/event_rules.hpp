@@ -3,6 +3,9 @@
 #include <reprise/detail/device/event_state.hpp>
 #include <reprise/error.hpp>
 
+#include <map>
+#include <memory>
+
 namespace reprise::detail {
 
 /// Holds a function to the one use of events that a graph keeps: forking and joining its streams.

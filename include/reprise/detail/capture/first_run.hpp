@@ -9,6 +9,11 @@
 #include <reprise/detail/capture/trial.hpp>
 #include <reprise/detail/passes/lay_out.hpp>
 
+#include <cstdint>
+#include <optional>
+#include <utility>
+#include <vector>
+
 namespace reprise::detail {
 
 /// Runs a captured graph once at its own addresses.

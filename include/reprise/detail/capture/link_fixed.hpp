@@ -10,6 +10,7 @@
 #include <reprise/error.hpp>
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>

@@ -4,7 +4,12 @@
 #include <reprise/detail/proof/contents.hpp>
 #include <reprise/detail/runtime/graphs.hpp>
 
+#include <algorithm>
 #include <bit>
+#include <cstddef>
+#include <map>
+#include <utility>
+#include <vector>
 
 namespace reprise::detail {
 

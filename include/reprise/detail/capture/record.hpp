@@ -1,6 +1,12 @@
 #pragma once
 
+#include <array>
+#include <cstddef>
 #include <cstring>
+#include <exception>
+#include <optional>
+#include <string_view>
+#include <utility>
 
 // Running a function while its stream is captured.
 

@@ -4,6 +4,10 @@
 #include <reprise/detail/passes/packer.hpp>
 #include <reprise/detail/program/shapes.hpp>
 
+#include <cstdint>
+#include <set>
+#include <vector>
+
 namespace reprise::detail {
 
 /// The shapes to try for real: all of them where there are few. Otherwise they are `opt`, the two

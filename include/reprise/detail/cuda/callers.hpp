@@ -4,6 +4,8 @@
 #include <execinfo.h>
 
 #include <algorithm>
+#include <array>
+#include <string_view>
 
 namespace reprise::detail::cuda {
 

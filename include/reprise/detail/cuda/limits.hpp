@@ -4,6 +4,9 @@
 #include <reprise/detail/cuda/devices.hpp>
 #include <reprise/detail/program/code.hpp>
 
+#include <cstddef>
+#include <cstdint>
+
 namespace reprise::detail::cuda {
 
 /// The current context's limits on stack and heap.

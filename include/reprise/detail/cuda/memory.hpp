@@ -8,7 +8,10 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
+#include <span>
+#include <vector>
 
 namespace reprise::detail::cuda {
 
@@ -41,10 +44,11 @@ struct REPRISE_DETAIL_VISIBLE Memory {
     const CUmemAccessDesc access{properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
 
     auto mapping = std::make_shared<VirtualAllocation>(layout.reserved_bytes());
-    REPRISE_DETAIL_DRIVER_CALL(cuMemAddressReserve, &mapping->reserved.base,
-                               layout.reserved_bytes(), page_bytes, near / page_bytes * page_bytes,
-                               0);
-    const Address place = layout.place_in(mapping->reserved.base);
+    CUdeviceptr reserved = 0;
+    REPRISE_DETAIL_DRIVER_CALL(cuMemAddressReserve, &reserved, layout.reserved_bytes(), page_bytes,
+                               near / page_bytes * page_bytes, 0);
+    mapping->reserved.base = reserved;
+    const Address place = layout.place_in(reserved);
     for (const Range& piece : layout.pieces) {
       CUmemGenericAllocationHandle pages = 0;
       const CUresult made = driver().cuMemCreate(&pages, piece.bytes, &properties, 0);

@@ -12,6 +12,7 @@
 #include <reprise/detail/program/code.hpp>
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>

@@ -5,6 +5,12 @@
 #include <reprise/detail/base/bytes.hpp>
 #include <reprise/detail/base/config.hpp>
 
+#include <cstdint>
+#include <mutex>
+#include <string>
+#include <unordered_map>
+#include <utility>
+
 namespace reprise::detail::cuda {
 
 /// While it lives, the recorder notes here a launch, copy or fill that this thread makes outside

@@ -9,6 +9,7 @@
 
 #include <cupti.h>
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>

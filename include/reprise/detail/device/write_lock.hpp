@@ -3,6 +3,7 @@
 #include <reprise/detail/base/light_mutex.hpp>
 #include <reprise/error.hpp>
 
+#include <atomic>
 #include <cstdint>
 
 namespace reprise::detail {

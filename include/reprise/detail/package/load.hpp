@@ -6,6 +6,12 @@
 #include <reprise/detail/package/entry.hpp>
 #include <reprise/detail/proof/outcomes.hpp>
 
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+
 namespace reprise::detail {
 
 /// Throws `IncompatibleDevice` unless a package suits a device of this architecture and size.

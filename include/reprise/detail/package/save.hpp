@@ -14,6 +14,9 @@
 #include <filesystem>
 #include <functional>
 #include <span>
+#include <string>
+#include <utility>
+#include <vector>
 
 namespace reprise::detail {
 

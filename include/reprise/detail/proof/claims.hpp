@@ -5,6 +5,7 @@
 #include <reprise/error.hpp>
 
 #include <mutex>
+#include <thread>
 #include <unordered_map>
 
 namespace reprise::detail {

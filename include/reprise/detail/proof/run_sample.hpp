@@ -15,6 +15,7 @@
 #include <reprise/detail/runtime/instance.hpp>
 #include <reprise/signature.hpp>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>

@@ -6,6 +6,15 @@
 #include <reprise/detail/proof/memory_map.hpp>
 #include <reprise/detail/runtime/bindings.hpp>
 
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <span>
+#include <utility>
+#include <vector>
+
 namespace reprise::detail {
 
 /// Private copies of allocations that other code may be writing to. A replay on these shows which

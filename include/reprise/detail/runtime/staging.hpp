@@ -3,6 +3,7 @@
 #include <reprise/detail/base/small_vector.hpp>
 #include <reprise/detail/device/view.hpp>
 
+#include <cstddef>
 #include <cstdint>
 #include <utility>
 #include <vector>
