@@ -66,6 +66,7 @@ if(REPRISE_WITH_CUDA)
 
   reprise_add_program(fresh_contexts SOURCES contexts.cu LIBRARIES reprise::recorder)
   set_target_properties(fresh_contexts PROPERTIES CUDA_SEPARABLE_COMPILATION ON)
+  target_link_options(fresh_contexts PRIVATE $<DEVICE_LINK:-Xnvlink=-suppress-stack-size-warning>)
   foreach(workload IN ITEMS stack heap pieces table_on_heap function_pointer)
     reprise_add_fresh_test(fresh_contexts gpu ${workload} unary)
   endforeach()

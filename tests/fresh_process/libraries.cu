@@ -1,6 +1,7 @@
 // Saves work that other libraries' kernels do, with new inputs and the eager results for them.
 // The loading program knows nothing of these workloads but their signatures.
 
+#include <reprise/ops.hpp>
 #include <reprise/recorder.hpp>
 
 #include <cub/device/device_radix_sort.cuh>
