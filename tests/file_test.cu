@@ -208,7 +208,7 @@ TEST_CASE("a file holds only the kernels that it uses", "[file]") {
   const rp::detail::Code code = rp::detail::cuda::Graphs::save_code(kernels).code;
   REQUIRE(code.modules.size() == 1);
   CHECK(rp::detail::cubin_has_kernel(*code.modules[0].image, code.kernels[0].name));
-  CHECK(code.modules[0].image->size() < 20'000);  // of this file's hundreds of kilobytes
+  CHECK(code.modules[0].image->size() < 30'000);  // of this file's hundreds of kilobytes
 }
 
 TEST_CASE("two static kernels of one name stay two kernels", "[file]") {

@@ -206,11 +206,13 @@ TEST_CASE("a module variable may point into memory from cudaMallocAsync", "[poin
   const auto table = Floats<rp::gpu<>>::borrow(pooled, {2});
   rp::copy(table, Values{5, 6});
   set_symbol(far_table, pooled);
-  const auto loaded = reloaded(rp::compile([] {
-    auto out = rp::empty<float>({1});
-    rp::launch(read_far, {1, 1}, out);
-    return out;
-  }));
+  const auto loaded = reloaded(rp::compile(
+      [] {
+        auto out = rp::empty<float>({1});
+        rp::launch(read_far, {1, 1}, out);
+        return out;
+      },
+      {.weights = {{"table", table}}}));
   rp::copy(table, Values{0, 0});
   CHECK(values(loaded()) == Values{6});
   set_symbol(far_table, nullptr);

@@ -292,7 +292,7 @@ class Libraries : UnarySaver {
             "cusolverDnSsyevd");
       return out;
     };
-    require_refused(eigenvalues, rp::Shape(side, side), "failed while it was being captured");
+    require_refused(eigenvalues, rp::Shape(side, side), "being captured");
 
     const auto planning_each_time = [](const Floats& x) {
       cufftHandle plan = 0;

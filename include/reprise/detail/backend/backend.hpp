@@ -88,7 +88,8 @@ concept MemoryBackend = requires(int device, typename B::Stream stream, void* po
   { B::device_of(pointer) } -> std::same_as<int>;          // throws if no device can reach it
 
   B::copy(pointer, pointer, bytes, stream);
-  B::upload(pointer, pointer, bytes, stream);  // the source may be freed on return
+  B::upload(pointer, pointer, bytes, stream);    // the source may be freed on return
+  B::download(pointer, pointer, bytes, stream);  // and waits for the stream
   B::fill(pointer, std::uint32_t{}, FillOp{}, stream);
 };
 

@@ -14,11 +14,11 @@ namespace reprise::detail {
 /// puts new mappings. Which one an allocation gets depends on what the process did before.
 inline constexpr Address low_addresses = Address{1} << 42;
 
-/// An address in the region where the system puts new mappings, or 0 on failure.
-inline Address among_new_mappings() {
-  void* const probe = ::mmap(nullptr, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+/// Where the system would put a new mapping of this size, or 0 on failure.
+inline Address among_new_mappings(std::size_t bytes = 1) {
+  void* const probe = ::mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (probe == MAP_FAILED) return 0;
-  ::munmap(probe, 1);
+  ::munmap(probe, bytes);
   return address_of(probe);
 }
 

@@ -41,8 +41,10 @@ void refuse_pageable(Address address, Effect effect, Describe node) {
   if (effect == Effect::unknown || B::locate(address).kind != MemoryKind::unknown) return;
   throw CaptureError(
       node() + (effect == Effect::write
-                    ? " reads a value to the host, into memory that is not pinned; return it, "
-                      "or copy it to a PinnedBuffer"
+                    ? " reads a value to the host, into memory that is not pinned, while the "
+                      "function is being captured; return it, copy it to a PinnedBuffer, or set "
+                      "CompileOptions::warm_up if only the first run does that. A library call "
+                      "that always does it, such as cuSOLVER's syevd, cannot be captured"
                     : " copies from host memory that is not pinned, and may be gone at the "
                       "next call; use Tensor::from_host or a PinnedBuffer, or set "
                       "CompileOptions::warm_up if only the first run does that"));

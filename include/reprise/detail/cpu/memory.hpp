@@ -80,6 +80,12 @@ struct REPRISE_DETAIL_VISIBLE Memory {
     });
   }
 
+  static void download(void* target, const void* source, std::size_t bytes,
+                       Streams<>::Stream stream) {
+    copy(target, source, bytes, stream);
+    Streams<>::synchronize(stream);
+  }
+
   static void fill(void* target, std::uint32_t value, const FillOp& op, Streams<>::Stream stream) {
     Streams<>::submit(stream, {op, two_words(address_of(target), value)});
   }

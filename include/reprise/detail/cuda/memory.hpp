@@ -5,11 +5,14 @@
 #include <reprise/detail/cuda/check.hpp>
 #include <reprise/detail/cuda/devices.hpp>
 #include <reprise/detail/cuda/driver.hpp>
+#include <reprise/detail/cuda/read_buffer.hpp>
 
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -31,13 +34,18 @@ struct REPRISE_DETAIL_VISIBLE Memory {
   }
 
   /// Left to itself, CUDA would put the memory near 1.6e10, where everyday integers read as its
-  /// addresses. So by default it goes 2 TiB below the system's own mappings.
+  /// addresses. So by default it goes among the system's own mappings. It must not go far from
+  /// them: CUDA puts later allocations beside it, and a file keeps only distances that it can
+  /// reserve.
   static std::shared_ptr<std::byte> allocate_like(int device, std::span<const Range> ranges,
-                                                  Address near = among_new_mappings() -
-                                                                 low_addresses / 2) {
+                                                  Address near = 0) {
     const Devices::OnDevice on(device);
     const RelaxedCaptureMode relaxed;
     const MappingLayout layout(ranges, page_bytes);
+    // CUDA reserves more than it is asked for, in aligned steps.
+    constexpr std::uint64_t slack = std::uint64_t{1} << 31;
+    if (near == 0)
+      near = round_up(among_new_mappings(layout.reserved_bytes() + 2 * slack), slack / 2);
     CUmemAllocationProp properties{};
     properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
     properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, device};
@@ -135,6 +143,14 @@ struct REPRISE_DETAIL_VISIBLE Memory {
     if (locate(address_of(source)).kind != MemoryKind::unknown) {
       check(cudaStreamSynchronize(stream), "cudaStreamSynchronize");
     }
+  }
+
+  static void download(void* target, const void* source, std::size_t bytes, cudaStream_t stream) {
+    std::optional<ReadBuffer> pinned;
+    if (bytes <= ReadBuffer::max_bytes) pinned.emplace(bytes);
+    copy(pinned ? pinned->data() : target, source, bytes, stream);
+    check(cudaStreamSynchronize(stream), "cudaStreamSynchronize");
+    if (pinned) std::memcpy(target, pinned->data(), bytes);
   }
 
   static void fill(void* target, std::uint32_t value, const FillOp& op, cudaStream_t stream) {

@@ -128,6 +128,10 @@ class StreamState : public std::enable_shared_from_this<StreamState<B>> {
     return std::lock_guard(waits_);
   }
 
+  /// Hold this while reading to the host here. Several threads that keep reading at once would
+  /// starve those that launch.
+  [[nodiscard]] std::lock_guard<std::mutex> exclude_readers() { return std::lock_guard(readers_); }
+
   /// Keeps the first exception that a host callback threw, for `rethrow_failure`.
   void note_failure(std::exception_ptr failure) {
     const std::scoped_lock lock(mutex_);
@@ -169,6 +173,7 @@ class StreamState : public std::enable_shared_from_this<StreamState<B>> {
   bool serves_claims_ = false;
   std::atomic<bool> failed_{false};
   LightMutex waits_;
+  std::mutex readers_;
   Spares<Storage<B>> spares_;
 
   std::shared_mutex handle_users_;

@@ -174,8 +174,10 @@ struct View {
   /// Copies the contents to the host, and waits for them. `target` must have this view's size.
   void download(void* target, StreamState<B>& stream) const {
     Scope<B>::forbid_waiting();
-    copy_bytes(target, use(stream, Access::read), bytes(), stream);
-    B::synchronize(stream.handle());
+    const auto lock = stream.exclude_readers();
+    const std::byte* const source = use(stream, Access::read);
+    if (bytes() == 0) return B::synchronize(stream.handle());
+    B::download(target, source, bytes(), stream.handle());
   }
 
   /// Sets every element to `element`, with memsets alone, so that no kernel is needed.

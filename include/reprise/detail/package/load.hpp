@@ -32,9 +32,9 @@ inline void require_fit(const Package& package, const std::string& device,
            "here, or set LoadOptions::fewer_multiprocessors if none does"));
 }
 
-/// Replays the sample of an engine that nobody else knows yet. Returns the instance that ran it.
+/// Replays the sample of an engine that nobody else knows yet.
 template <Backend B>
-Instance<B> check_sample(const FileReader& file, const Engine<B>& engine) {
+SampleResult<B> check_sample(const FileReader& file, const Engine<B>& engine) {
   const typename Scope<B>::Suspended unobserved;
   const typename B::RelaxedCaptureMode relaxed;
   const Sample& sample = *engine.function().sample;
@@ -45,7 +45,7 @@ Instance<B> check_sample(const FileReader& file, const Engine<B>& engine) {
     SampleResult<B> result = run_own_sample(engine, sample, engine.bindings());
     if (const auto found = result.difference_from(*engine.saved_outcomes(), sample.tolerance))
       file.refuse(text("it fails its saved sample: ", *found, cause));
-    return std::move(*result.instance);
+    return result;
   } catch (const CudaError& error) {
     throw CudaError(text("a file failed while its sample was replayed: ", error.what(), cause),
                     error.code());
@@ -68,11 +68,13 @@ std::shared_ptr<Engine<B>> load_engine(const FileReader& file, const LoadRequest
   const std::shared_ptr<Engine<B>> engine = bind<B>(file, device);
   const Function& function = engine->function();
   const std::uint64_t opt = opt_shape(function.signature);
-  std::optional<Instance<B>> built;
-  if (request.verify && package.context && function.sample)
-    built.emplace(check_sample(file, *engine));
-  engine->prepare(opt, engine->current_stream(),
-                  built && function.sample->shape == opt ? &*built : nullptr);
+  std::optional<typename Engine<B>::Built> built;
+  if (request.verify && package.context && function.sample) {
+    SampleResult<B> result = check_sample(file, *engine);
+    if (function.sample->shape == opt)
+      built.emplace(typename Engine<B>::Built{std::move(*result.instance), result.arena.storage});
+  }
+  engine->prepare(opt, engine->current_stream(), built ? &*built : nullptr);
   return engine;
 }
 

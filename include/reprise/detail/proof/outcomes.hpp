@@ -28,6 +28,7 @@ struct SampleResult {
   std::vector<Labelled<B>> sources;
   std::vector<View<B>> arguments;
   std::optional<Instance<B>> instance;  ///< What ran it.
+  View<B> arena;                        ///< The one that `instance` points to.
 
   /// Where this run first differs from `expected`, as text.
   [[nodiscard]] std::optional<std::string> difference_from(std::span<const Outcome> expected,
@@ -100,7 +101,8 @@ SampleResult<B> run_own_sample(const Engine<B>& engine, const Sample& sample,
   engine.order(stream);
   Checkpoint<B> checkpoint(backups);
   const SampleSetup<B> setup = back_up_state(signature, bindings, checkpoint, stream);
-  const Replay<B> replay{plan, bindings, result.arguments, values};
+  result.arena = View<B>::allocate({engine.function().arena_bytes}, DType::uint8, stream);
+  const Replay<B> replay{plan, bindings, result.arguments, values, {}, poison, result.arena};
   result.instance.emplace(plan, values.size(), engine.bindings());
   const auto work = [&] { return replay.run(signature, stream, *result.instance); };
   run_sample<B>(setup, replay, work, [&](const Labelled<B>& source) {

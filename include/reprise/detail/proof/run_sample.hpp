@@ -53,6 +53,7 @@ struct Replay {
   std::span<const Bytes> values;   ///< Of each input.
   Draw draw{};
   std::byte filler = poison;  ///< What the arena holds at first.
+  View<B> given_arena{};      ///< With none, each run allocates one.
 
   /// Uploads the inputs, launches an instance of the plan, and waits. Returns the outputs.
   std::vector<View<B>> run(const Signature& signature, StreamState<B>& stream,
@@ -68,8 +69,10 @@ struct Replay {
         arguments[i].upload(values[i], stream);
       }
     }
-    const View<B> arena =
-        filled(View<B>::allocate({plan.arena_bytes}, DType::uint8, stream), filler, stream);
+    const View<B> arena = given_arena.storage
+                              ? given_arena
+                              : View<B>::allocate({plan.arena_bytes}, DType::uint8, stream);
+    filled(arena, filler, stream);
     slots.set_rest(address_of(arena.data), draw);
     instance.launch(slots, stream);
     B::synchronize(stream.handle());

@@ -107,16 +107,25 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
     instance.launch(values_of(call, instance, arena, stream), stream);
   }
 
+  /// An instance comes with the arena that it points to, since each node that is ever patched runs
+  /// a little slower.
+  struct Built {
+    Instance<B> instance;
+    StorageRef<B> arena;
+  };
+
   /// Instantiates a shape for a stream, and keeps it for as long as the stream has its lane. The
   /// caller may have built the instance already.
-  void prepare(std::uint64_t shape, Stream& stream, Instance<B>* built = nullptr) {
+  void prepare(std::uint64_t shape, Stream& stream, Built* built = nullptr) {
     const Signature& signature = function_.signature;
     const typename B::OnDevice on(bindings_.device);
     if (Scope<B>::in_capture() || B::is_capturing(stream.handle()))
       return;  // calls in a capture use no lane
     const auto [lock, lane] = lanes_.lock(stream);
+    if (built != nullptr) lane.set_arena(std::move(built->arena));
     Instance<B>& instance = lane.instance(
-        shape, [&] { return built != nullptr ? std::move(*built) : instantiate(shape); }, true);
+        shape, [&] { return built != nullptr ? std::move(built->instance) : instantiate(shape); },
+        true);
 
     // CUDA validates a copy node's addresses when the graph is built, so every argument is pointed
     // at one real allocation. Nothing runs.

@@ -44,6 +44,8 @@ class Lane {
     return arena_->range().base;
   }
 
+  void set_arena(StorageRef<B> arena) { arena_ = std::move(arena); }
+
   void clear() { *this = Lane(); }
 
  private:
