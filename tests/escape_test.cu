@@ -263,6 +263,16 @@ TEST_CASE("a fill that lacks its stream is refused though it changes nothing yet
               "capture");
 }
 
+TEST_CASE("CUDA's own wait for an event that is not yet recorded is refused", "[escape]") {
+  require_saving<Gpu>();
+  const rp::Event<> ready;
+  const auto waiting = [&](const Floats<Gpu>& x) {
+    cudaStreamWaitEvent(native_stream(), ready.native_handle());
+    return x + 1;
+  };
+  CHECK_ERROR(unary<Gpu>(waiting), rp::CaptureError, "an event that the function did not record");
+}
+
 TEST_CASE("an event that CUDA's own call records in a function gives an error, not an old answer",
           "[escape]") {
   require_device();

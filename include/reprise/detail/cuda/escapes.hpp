@@ -3,6 +3,7 @@
 // Tells, from CUPTI's callbacks, when a function that is being captured does work for real.
 
 #include <reprise/detail/base/text.hpp>
+#include <reprise/detail/cuda/callers.hpp>
 #include <reprise/detail/cuda/driver.hpp>
 #include <reprise/detail/cuda/observations.hpp>
 
@@ -64,15 +65,38 @@ inline std::span<const QueuingCall> queuing_calls() {
   return all;
 }
 
+/// A callback may not call CUDA's runtime.
+inline bool is_capturing(CUstream stream) {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  driver().cuStreamIsCapturing(stream, &status);
+  return status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+inline constexpr std::array<CUpti_CallbackId, 4> recording_calls{
+    CUPTI_DRIVER_TRACE_CBID_cuEventRecord, CUPTI_DRIVER_TRACE_CBID_cuEventRecord_ptsz,
+    CUPTI_DRIVER_TRACE_CBID_cuEventRecordWithFlags,
+    CUPTI_DRIVER_TRACE_CBID_cuEventRecordWithFlags_ptsz};
+inline constexpr std::array<CUpti_CallbackId, 2> waiting_calls{
+    CUPTI_DRIVER_TRACE_CBID_cuStreamWaitEvent, CUPTI_DRIVER_TRACE_CBID_cuStreamWaitEvent_ptsz};
+
+/// CUDA captures no wait for an event that has never been recorded, and gives no error.
+inline void note_event(CUpti_CallbackId id, const void* arguments, EscapeWatch& watch) {
+  // The event is the first parameter of each call that records.
+  if (std::ranges::count(recording_calls, id) != 0)
+    watch.recorded.insert(*static_cast<const CUevent*>(arguments));
+  if (std::ranges::count(waiting_calls, id) == 0) return;
+  const auto& wait = *static_cast<const cuStreamWaitEvent_params*>(arguments);
+  if (!watch.recorded.contains(wait.hEvent) && is_capturing(wait.hStream) &&
+      !is_called_by_library())
+    watch.work = "a wait for an event that the function did not record";
+}
+
 /// For a driver call that has succeeded.
 inline void note_if_escaped(CUpti_CallbackId id, const CUpti_CallbackData& call,
                             EscapeWatch& watch) {
   const auto known = std::ranges::find(queuing_calls(), id, &QueuingCall::id);
-  if (known == queuing_calls().end()) return;
-  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-  if (known->stream != nullptr)
-    driver().cuStreamIsCapturing(known->stream(call.functionParams), &status);
-  if (status != CU_STREAM_CAPTURE_STATUS_NONE) return;
+  if (known == queuing_calls().end()) return note_event(id, call.functionParams, watch);
+  if (known->stream != nullptr && is_capturing(known->stream(call.functionParams))) return;
   const bool is_launch =
       std::string_view(call.functionName).starts_with("cuLaunch") && call.symbolName != nullptr;
   watch.work =

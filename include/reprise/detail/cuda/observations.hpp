@@ -9,6 +9,7 @@
 #include <mutex>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
 namespace reprise::detail::cuda {
@@ -27,7 +28,8 @@ class REPRISE_DETAIL_VISIBLE EscapeWatch {
     return watch;
   }
 
-  std::string work;  ///< Empty if there was none.
+  std::string work;                          ///< Empty if there was none.
+  std::unordered_set<const void*> recorded;  ///< The events that this thread has recorded.
 
  private:
   EscapeWatch* outer_;

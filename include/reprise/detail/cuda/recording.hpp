@@ -67,18 +67,15 @@ class REPRISE_DETAIL_VISIBLE Recording {
       return;
     }
     // Enable only these callbacks, since each one slows its driver call.
-    for (const Loader& loader : loaders()) {
-      cuptiEnableCallback(1, subscriber_, CUPTI_CB_DOMAIN_DRIVER_API, loader.id);
-    }
-    for (const QueuingCall& call : queuing_calls()) {
-      cuptiEnableCallback(1, subscriber_, CUPTI_CB_DOMAIN_DRIVER_API, call.id);
-    }
-    for (const CUpti_CallbackId id : allocating_calls) {
+    const auto enable = [&](CUpti_CallbackId id) {
       cuptiEnableCallback(1, subscriber_, CUPTI_CB_DOMAIN_DRIVER_API, id);
-    }
-    for (const auto& [id, change] : texture_calls) {
-      cuptiEnableCallback(1, subscriber_, CUPTI_CB_DOMAIN_DRIVER_API, id);
-    }
+    };
+    std::ranges::for_each(loaders(), enable, &Loader::id);
+    std::ranges::for_each(queuing_calls(), enable, &QueuingCall::id);
+    std::ranges::for_each(recording_calls, enable);
+    std::ranges::for_each(waiting_calls, enable);
+    std::ranges::for_each(allocating_calls, enable);
+    for (const auto& [id, change] : texture_calls) enable(id);
     for (const auto id : {CUPTI_CBID_RESOURCE_CONTEXT_CREATED, CUPTI_CBID_RESOURCE_MODULE_LOADED,
                           CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING}) {
       cuptiEnableCallback(1, subscriber_, CUPTI_CB_DOMAIN_RESOURCE, id);
