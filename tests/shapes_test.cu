@@ -186,6 +186,7 @@ REPRISE_TEST_BOTH("a compile reports progress, and can warm up every shape", "[s
                        std::uint64_t total) { reports.push_back(10 * done + total); }},
       rp::InputInfo<float>{"x", {rp::Dim{"n", 1, 1, 4}}});
   CHECK(reports == std::vector<std::uint64_t>{14, 24, 34, 44});
+  eager_sizes.erase(std::ranges::unique(eager_sizes).begin(), eager_sizes.end());
   CHECK(std::ranges::search(eager_sizes, std::array{2, 3, 4}).size() == 3);  // before any is proved
   CHECK(values(executable(floats<TestType>({1, 2}))) == Values{2, 3});
 }

@@ -19,11 +19,9 @@ concept GraphBackend =
     requires(Stream stream, const Graph& graph, std::span<const KernelHandle> kernels,
              const Code& code, typename G::Instance instance, const Node& node) {
       G::begin_capture(stream);
-      // A tentative capture lets libraries allocate and load code. If it is broken, `salvage` gives
-      // the work that came before the break; call that before `end_capture`.
-      {
-        G::salvage(stream, G::begin_tentative_capture(stream))
-      } -> std::same_as<std::optional<Capture>>;
+      // `salvage` gives the work so far, also if the capture is broken. Call it before
+      // `end_capture`. The flag lets libraries allocate and load code in the capture.
+      { G::salvage(G::begin_salvageable_capture(stream, true)) } -> std::same_as<Capture>;
       // While one lives, it may learn of a kernel that this thread launches outside any capture.
       { typename G::EscapeWatch().work } -> std::convertible_to<std::string>;
       { G::end_capture(stream) } -> std::same_as<Capture>;  // ends the capture even if it throws

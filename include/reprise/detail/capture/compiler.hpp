@@ -82,23 +82,21 @@ class Compiler {
     const std::uint64_t count = shape_count(signature_);
     Packer packer;
     at_shape(0, [&](const Sizes& sizes) {
-      run_first(tracer_, sizes, ground_);
-      packer.add(prove(sizes, trace(sizes), nullptr));
+      run_first(sizes);
+      packer.add(prove(sizes, take_in(tracer_.capture(sizes, 0), sizes), nullptr));
     });
     report(1, count);
     for (std::uint64_t next = 1; next < count;) next = plan_batch(next, count, packer);
 
     for (const std::uint64_t shape :
          shapes_to_prove(signature_, std::move(packer).finish(function_))) {
-      if (shape == 0) continue;
-      const Plan packed = unpack(function_, shape);
-      at_shape(shape, [&](const Sizes& sizes) { prove(sizes, warm_trace(sizes), &packed); });
+      if (shape == 0 && (count == 1 || fixed_.custody().late_state().empty())) continue;
+      at_shape(shape, [&](const Sizes& sizes) { prove_packed(sizes, unpack(function_, shape)); });
     }
     // CUDA refuses to wait for an event that was last recorded in a capture. So after this one, an
     // event that the function records through CUDA's own calls cannot pass for one that calls
     // record.
-    std::vector<KernelHandle> unused;
-    tracer_.capture(sizes_at(signature_, last_shape_), 0, unused);
+    tracer_.capture(sizes_at(signature_, last_shape_), 0);
 
     function_.sample = sample_call(signature_, request_.inputs, request_.tolerance);
     fixed_.finish();
@@ -139,14 +137,14 @@ class Compiler {
     } while (!tracer_.next_shape() && end < std::min(count, first + longest));
 
     try {
-      require_no_escape();
+      tracer_.require_no_escape();
     } catch (const CaptureError&) {
       fixed_.custody().restore_all();
       for (std::uint64_t shape = first; shape < end; ++shape) {  // to name the size
         at_shape(shape, [&](const Sizes& sizes) {
           tracer_.start_marking();
           const LiveTrace<B> again = warm_trace(sizes);
-          require_no_escape();
+          tracer_.require_no_escape();
         });
       }
       throw;
@@ -154,32 +152,32 @@ class Compiler {
     return end;
   }
 
-  /// Throws `CaptureError` if anything has changed during captures.
-  void require_no_escape() {
+  /// The very first run is a capture, so that all the memory that the function writes is found and
+  /// backed up before anything runs.
+  void run_first(const Sizes& sizes) {
+    FirstRun<B> first(tracer_, ground_, sizes);
+    if (request_.warm_up) return first.run_eagerly();
     StreamRegistry<B>::synchronize_device(request_.device);
-    if (!tracer_.stop_marking())
-      throw CaptureError(text("memory was written while the function was being captured. ",
-                              capture_mistake::escaped));
-    fixed_.custody().check_captures();
+    first.complete(tracer_.attempt(sizes, 0, true));
   }
 
-  /// Captures a shape, after an eager run if the function needs one.
+  /// Captures a shape, after a run for real if the function needs one.
   LiveTrace<B> warm_trace(const Sizes& sizes) {
-    if (!request_.warm_up) {
-      try {
-        return trace(sizes);
-      } catch (const CaptureError&) {
-        fixed_.custody().require_present();  // anything else is tried again, warm
-      }
+    if (request_.warm_up) {
+      StreamRegistry<B>::synchronize_device(request_.device);
+      fixed_.custody().check_captures();
+      FirstRun<B>(tracer_, ground_, sizes).run_eagerly();
+    } else {
+      LiveTrace<B> first = tracer_.attempt(sizes, 0);
+      if (!first.failure) return take_in(std::move(first), sizes);
+      fixed_.custody().require_present();
+      FirstRun<B>(tracer_, ground_, sizes).complete(first);
     }
-    StreamRegistry<B>::synchronize_device(request_.device);
-    fixed_.custody().check_captures();
-    Trial<B>(ground_, sizes, 1).warm_up();
-    return trace(sizes);
+    return take_in(tracer_.capture(sizes, 0), sizes);
   }
 
-  LiveTrace<B> trace(const Sizes& sizes) {
-    LiveTrace<B> trace = tracer_.trace(sizes, 0);
+  LiveTrace<B> take_in(LiveTrace<B> captured, const Sizes& sizes) {
+    LiveTrace<B> trace = tracer_.take_in(std::move(captured));
     outputs_.add(trace.output_types, trace.outputs, sizes);
     if (!trace.in_host_data.empty() && shape_count(signature_) > 1) {
       throw CaptureError(
@@ -191,7 +189,7 @@ class Compiler {
   }
 
   Pair pair_with(LiveTrace<B> first, const Sizes& sizes) {
-    Pair pair{std::move(first), tracer_.trace(sizes, 1)};
+    Pair pair{std::move(first), tracer_.take_in(tracer_.capture(sizes, 1))};
     if (!same_work(pair.first, pair.second)) {
       throw CaptureError(
           text("the function did different work in two runs; it must launch the same kernels each "
@@ -264,6 +262,25 @@ class Compiler {
     }
   }
 
+  /// Late state keeps what a first run writes there. So the plan also runs before the function
+  /// comes back to its shape, as it will in a call, in case that refills a table.
+  void prove_packed(const Sizes& sizes, const Plan& packed) {
+    const auto replay = [&] {
+      Results<B> results = Trial<B>(ground_, sizes, 2).run(packed, bindings_, {});
+      fixed_.custody().settle();
+      results.resize(packed.outputs.size());
+      return results;
+    };
+    const std::vector<Labelled<B>> late = fixed_.custody().late_state();
+    const Results<B> before = late.empty() ? Results<B>() : replay();
+    prove(sizes, warm_trace(sizes), &packed);
+    if (late.empty() || !Judge<B>(replay, request_.tolerance, backups_.stream()).mismatch(before))
+      return;
+    throw CaptureError(
+        "the function refills undeclared memory when its shape changes, which no call would "
+        "repeat; fill it in every run, or keep a table for each shape");
+  }
+
   /// Plans a shape from `first` and a second capture. It requires that plan, and `packed` if given,
   /// to repeat the eager result at a third set of addresses.
   Plan prove(const Sizes& sizes, LiveTrace<B> first, const Plan* packed) {
@@ -273,7 +290,7 @@ class Compiler {
     signature_.outputs = outputs_.outputs();  // whole at the last proof, which follows every shape
     const Schedule schedule = schedule_of(pair);
     bindings_.hold(pair.first.graph_owner);  // a library may have tied its resources to it
-    require_no_escape();
+    tracer_.require_no_escape();
 
     Plan plan = lower(schedule);
     std::vector<Trial<B>> trials = trials_at(sizes);
@@ -310,10 +327,12 @@ class Compiler {
         mismatch && one_shape ? anchor(pair, schedule, mismatch_of) : std::nullopt;
     fixed_.custody().settle();
     if (!mismatch || anchored) return std::move(anchored).value_or(std::move(plan));
-    throw CaptureError(text("a replay of the captured graph differs from the function: ", *mismatch,
-                            ". ", capture_mistake::escaped, ". Or an output is not wholly written",
-                            one_shape ? "" : ", or a pointer is not 8 aligned bytes",
-                            cause.empty() ? "" : ". Or " + cause));
+    throw CaptureError(
+        text("a replay of the captured graph differs from the function: ", *mismatch, ". ",
+             capture_mistake::escaped,
+             ". Or memory is read before it is written, or an output is not wholly written",
+             one_shape ? "" : ", or a pointer is not 8 aligned bytes",
+             cause.empty() ? "" : ". Or " + cause));
   }
 
   /// The last resort, for a pointer that is in a table, packed or encoded: leaves as few regions as

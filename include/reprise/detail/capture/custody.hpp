@@ -77,6 +77,21 @@ class Custody {
     return result;
   }
 
+  /// The caller's state that differs from its backup, and is about to be put back.
+  [[nodiscard]] std::vector<Labelled<B>> changed_state() const {
+    std::vector<Labelled<B>> changed;
+    for (const View<B>& view : pinned_) {
+      if (checkpoint_.has_changed(view)) changed.push_back({"pinned memory", view});
+    }
+    for (std::size_t i = 0; i < late_.size(); ++i) {
+      const LiveBuffer<B>& buffer = buffers_[i];
+      if (buffer.role == Role::state && !late_[i] && buffer.origin != Origin::library &&
+          checkpoint_.has_changed(buffer.view))
+        changed.push_back({buffer.label(), buffer.view, buffer.name.empty()});
+    }
+    return changed;
+  }
+
   /// The state that runs leave as they please, since its first contents are not known.
   [[nodiscard]] std::vector<Labelled<B>> late_state() const {
     std::vector<Labelled<B>> late;
@@ -129,12 +144,13 @@ class Custody {
     }
   }
 
-  /// Takes what runs have left in late state for its first contents.
+  /// Takes what runs have left in late state, or in a library's, for its first contents.
   void settle() const {
     for (std::size_t i = 0; i < late_.size(); ++i) {
       const LiveBuffer<B>& buffer = buffers_[i];
-      if (late_[i] && buffer.role == Role::state && !was_callers_tensor(buffer))
-        checkpoint_.update(buffer.view);
+      const bool stays =
+          buffer.origin == Origin::library || (late_[i] && !was_callers_tensor(buffer));
+      if (stays && buffer.role == Role::state) checkpoint_.update(buffer.view);
     }
   }
 
@@ -179,7 +195,8 @@ class Custody {
 
   [[noreturn]] static void refuse_write(const LiveBuffer<B>& weight) {
     throw CaptureError(text("the function writes to ", weight.label(),
-                            ", but weights are only read; declare it in the options' state"));
+                            ", but weights are only read; declare it in the options' state, or, if "
+                            "only a first run writes it, do that before compile"));
   }
 
  private:

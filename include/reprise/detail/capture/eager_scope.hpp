@@ -21,6 +21,8 @@ class EagerScope final : Scope<B> {
     for (const View<B>& input : inputs) own_.add(input.storage->range());
   }
 
+  [[nodiscard]] std::uint64_t next_offset() const noexcept { return next_.offset; }
+
  private:
   struct Outside {
     StorageRef<B> storage;

@@ -16,6 +16,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <memory>
 #include <optional>
 #include <set>
@@ -35,7 +36,9 @@ struct LiveTrace : Trace {
   std::vector<StorageUse<B>> outside;    ///< The uses of tensors that the function did not make.
   std::set<std::uint32_t> in_host_data;  ///< The regions that data made on the host points to.
   bool keeps_tensors = false;            ///< Some that it did make have outlived it.
-  bool partial = false;                  ///< See `record`.
+  std::vector<KernelHandle> kernels;     ///< What its nodes' numbers mean, until it is taken in.
+  Ending ending = Ending::returned;
+  std::exception_ptr failure;  ///< Why calls cannot replay it.
 };
 
 /// Captures the function, and turns its traces into schedules.
@@ -71,14 +74,13 @@ class Tracer {
   [[nodiscard]] const typename StreamState<B>::Ptr& stream() const noexcept { return origin_; }
 
   /// Captures on one of two sets of addresses. While the result of one lives, the other's
-  /// temporaries are elsewhere too. Nothing is learnt from it: its kernels are numbered in
-  /// `kernels`, and its scratch is what the graph allocates.
-  LiveTrace<B> capture(Sizes sizes, std::size_t set, std::vector<KernelHandle>& kernels,
-                       bool tentative = false) {
+  /// temporaries are elsewhere too. Nothing is learnt from it, and its scratch is what the graph
+  /// allocates. It may have a `failure`.
+  LiveTrace<B> attempt(Sizes sizes, std::size_t set, bool relaxed = false) {
     // No address, size or float looks like these.
     const Draw draw{0x5EED'C0DE'0000'0000 + (set << 24), 0x7EED'C0DE'0000'0000 + (set << 40)};
     LiveTrace<B> trace;
-    auto [capture, partial] = record<B>(origin_, tentative, [&] {
+    auto [capture, ending, failure] = record<B>(origin_, relaxed, [&] {
       CaptureScope<B> scope(*origin_, home_, constants_, marked_ ? &*marked_ : nullptr, draw);
       const auto take_notes = [&] {
         trace.keeps_tensors = scope.has_live_temporaries();
@@ -90,29 +92,32 @@ class Tracer {
       on_failure([&] { call_function(sizes, set, scope, trace); }, take_notes);
       take_notes();
       for (const std::string& why : scope.unsavable_because()) bindings_.refuse_saving(why);
-      if (!tentative) scope.events().require_joined();
+      trace.failure = mistake_in(scope);
     });
-    if (trace.keeps_tensors && !tentative) {
-      throw CaptureError(
-          "the function keeps a tensor that it made, which no call could update; return it, or "
-          "make it outside, declare it as state and write to it in place");
-    }
+    trace.ending = ending;
+    if (!trace.failure) trace.failure = failure;
     trace.add_region({Source::seed, 0, {draw.seed, 0}});
     trace.add_region({Source::draw, 0, {draw.offset, trace.draws}});
-    trace.partial = partial;
     trace.graph_owner = std::move(capture.owner);
     trace.graph = std::move(capture.graph);
+    trace.kernels = std::move(capture.kernels);
     trace.scratch = merged(std::move(capture.allocations));
-    for (Node& node : trace.graph.nodes) {
-      KernelOp* op = kernel_op(node);
-      if (op != nullptr) op->kernel = intern(kernels, capture.kernels[op->kernel]);
-    }
     return trace;
   }
 
-  /// As `capture`, and takes in the kernels and the tensors that the function uses.
-  LiveTrace<B> trace(Sizes sizes, std::size_t set) {
-    LiveTrace<B> trace = capture(sizes, set, bindings_.kernels);
+  /// As `attempt`, but it throws the failure.
+  LiveTrace<B> capture(Sizes sizes, std::size_t set) {
+    LiveTrace<B> trace = attempt(sizes, set);
+    if (trace.failure) std::rethrow_exception(trace.failure);
+    return trace;
+  }
+
+  /// Takes in the kernels and the tensors that a capture uses.
+  LiveTrace<B> take_in(LiveTrace<B> trace) {
+    for (Node& node : trace.graph.nodes) {
+      KernelOp* op = kernel_op(node);
+      if (op != nullptr) op->kernel = intern(bindings_.kernels, trace.kernels[op->kernel]);
+    }
     fixed_.custody().require_present();
     const std::vector<Range> allocated = trace.scratch;
     trace.parameters = &fixed_.parameters();
@@ -147,18 +152,18 @@ class Tracer {
     B::synchronize(home_.handle());
   }
 
-  /// Call this once a shape's traces are gone. Returns whether it is time to `stop_marking`.
+  /// Call this once a shape's traces are gone. Returns whether it is time to check the marks.
   bool next_shape() { return marked_ && marked_->next_shape(); }
 
-  /// Returns whether all marks were intact. The device must be idle.
-  bool stop_marking() {
-    if (!marked_) return true;
-    bool intact = marked_->check();
-    marked_.reset();
-    for_each_input([&](const View<B>& input) {
-      intact = intact && holds_only(input, one_of(input.dtype), home_);
-    });
-    return intact;
+  [[nodiscard]] bool is_marking() const noexcept { return marked_.has_value(); }
+
+  /// Ends any marking. Throws `CaptureError` if anything has changed during captures.
+  void require_no_escape() {
+    StreamRegistry<B>::synchronize_device(request_.device);
+    if (!stop_marking())
+      throw CaptureError(text("memory was written while the function was being captured. ",
+                              capture_mistake::escaped));
+    fixed_.custody().check_captures();
   }
 
   /// Host data that holds addresses is another constant in each capture, and may lie as far from
@@ -192,6 +197,28 @@ class Tracer {
   }
 
  private:
+  /// What is wrong with a function that has returned, if anything.
+  static std::exception_ptr mistake_in(CaptureScope<B>& scope) try {
+    scope.events().require_joined();
+    if (!scope.has_live_temporaries()) return nullptr;
+    throw CaptureError(
+        "the function keeps a tensor that it made, which no call could update; return it, or "
+        "make it outside, declare it as state and write to it in place");
+  } catch (const CaptureError&) {
+    return std::current_exception();
+  }
+
+  /// Returns whether all marks were intact. The device must be idle.
+  bool stop_marking() {
+    if (!marked_) return true;
+    bool intact = marked_->check();
+    marked_.reset();
+    for_each_input([&](const View<B>& input) {
+      intact = intact && holds_only(input, one_of(input.dtype), home_);
+    });
+    return intact;
+  }
+
   static void add_region(LiveTrace<B>& trace, const Region& region, const StorageRef<B>& memory) {
     trace.add_region(region);
     trace.memory.push_back(part(memory, memory->range()));

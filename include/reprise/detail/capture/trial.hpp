@@ -60,13 +60,14 @@ class Trial {
       for (const View<B>& view : setup.shared) setup.checkpoint.restore(view);
     };
     on_failure(work, restore);
-    restore();
     ground_.fixed.custody().settle();
+    restore();
   }
 
-  /// Lets libraries load kernels and make plans, which they cannot do in a capture.
-  void warm_up() const {
-    run_unplanned([&] { run_function(allocate_arguments(signature_, sizes_, {}, stream_)); });
+  /// Returns how many of the generator's offsets the function took.
+  std::uint64_t run_function() {
+    run_function(allocate_arguments(signature_, sizes_, {}, stream_));
+    return draws_;
   }
 
   /// `plan` does the same work. The results end with copies of `more`.
@@ -106,14 +107,16 @@ class Trial {
   }
 
  private:
-  std::vector<View<B>> run_function(const std::vector<View<B>>& inputs) const {
+  std::vector<View<B>> run_function(const std::vector<View<B>>& inputs) {
     for (std::size_t i = 0; i < inputs.size(); ++i) inputs[i].upload(values_[i], stream_);
     // The function may launch on any stream, so only the whole device brackets it.
     const auto wait = [&] { StreamRegistry<B>::synchronize_device(stream_.device()); };
     const auto call = [&] {
       const OnStream<B> on(ground_.function_stream);
       const EagerScope<B> scope(ground_.fixed, inputs, draw_);
-      return ground_.request.function(inputs);
+      std::vector<View<B>> results = ground_.request.function(inputs);
+      draws_ = scope.next_offset() - draw_.offset;
+      return results;
     };
     wait();
     std::vector<View<B>> outputs = on_failure(call, wait);
@@ -131,6 +134,7 @@ class Trial {
   StreamState<B>& stream_;
   std::vector<std::int64_t> sizes_;
   Draw draw_;
+  std::uint64_t draws_ = 0;    // of the last eager run
   std::vector<Bytes> values_;  // of each input
   std::vector<View<B>> eager_inputs_;
 };

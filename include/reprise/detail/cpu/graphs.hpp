@@ -29,15 +29,14 @@ struct Graphs : private Streams<> {
     stream->frontier = {std::make_shared<OpenCapture>(), {}};
   }
 
-  static const OpenCapture* begin_tentative_capture(Stream stream) {
+  static const OpenCapture* begin_salvageable_capture(Stream stream, bool /*relaxed*/) {
     begin_capture(stream);
     const auto lock = locked();
     return stream->frontier.in.get();
   }
 
-  static std::optional<Capture> salvage(Stream /*stream*/, const OpenCapture* open) {
+  static Capture salvage(const OpenCapture* open) {
     const auto lock = locked();
-    if (!open->broken) return std::nullopt;
     Capture capture = open->capture;
     put_in_order(capture.graph);
     return capture;

@@ -29,16 +29,15 @@ struct Graphs : Modules, Comparer, Limits {
           "cudaStreamBeginCapture");
   }
 
-  static CUgraph begin_tentative_capture(cudaStream_t stream) {
-    check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed), "cudaStreamBeginCapture");
+  static CUgraph begin_salvageable_capture(cudaStream_t stream, bool relaxed) {
+    const auto mode = relaxed ? cudaStreamCaptureModeRelaxed : cudaStreamCaptureModeThreadLocal;
+    check(cudaStreamBeginCapture(stream, mode), "cudaStreamBeginCapture");
     return Frontier(stream).graph;
   }
 
   /// CUDA gives no graph for a broken capture, but one that was asked for earlier stays readable.
-  static std::optional<Capture> salvage(cudaStream_t stream, CUgraph graph) {
-    CUstreamCaptureStatus status{};
-    REPRISE_DETAIL_DRIVER_CALL(cuStreamIsCapturing, stream, &status);
-    if (status != CU_STREAM_CAPTURE_STATUS_INVALIDATED) return std::nullopt;
+  static Capture salvage(CUgraph graph) {
+    const RelaxedCaptureMode relaxed;
     return GraphReader::read(graph, nullptr);
   }
 
