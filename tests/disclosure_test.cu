@@ -233,6 +233,7 @@ namespace {
 // NOLINTBEGIN(*-avoid-c-arrays, *-avoid-non-const-global-variables): module variables
 __constant__ float public_gain = 1;
 __constant__ float private_key[16];
+__device__ char built_in_key[] = "ZZZZZZZZZZZZZZZZ";
 __device__ float default_table[2] = {1, 2};
 __device__ float* current_table = default_table;
 // NOLINTEND(*-avoid-c-arrays, *-avoid-non-const-global-variables)
@@ -241,6 +242,7 @@ __global__ void apply_gain(float* out, const float* in) {
   out[threadIdx.x] = in[threadIdx.x] * public_gain;
 }
 __global__ void apply_key(float* out) { out[threadIdx.x] = private_key[threadIdx.x % 16]; }
+__global__ void apply_built_in_key(char* out) { out[threadIdx.x] ^= built_in_key[threadIdx.x]; }
 __global__ void read_current_table(float* out) { out[threadIdx.x] = current_table[threadIdx.x]; }
 
 __global__ void note_numbers(std::int32_t* out, std::int32_t seed, std::int32_t layer) {
@@ -268,6 +270,22 @@ TEST_CASE("a constant is saved only with a kernel that reads it", "[disclosure]"
     return out;
   }));
   CHECK(values(keyed()) == key);
+}
+
+TEST_CASE("a variable's initial value is saved only with a kernel that reaches it",
+          "[disclosure]") {
+  require_saving<Gpu>();
+  const auto run = [](auto kernel) {
+    return rp::compile([kernel] {
+      auto out = rp::zeros<std::int8_t>({16});
+      rp::launch(kernel, {1, 16}, reinterpret_cast<char*>(out.data()));
+      return out;
+    });
+  };
+  const auto keyed = run(apply_built_in_key);
+  CHECK(saves_secret(keyed));
+  CHECK(rp::as<std::int8_t>(reloaded(keyed)()).to_vector() == std::vector<std::int8_t>(16, 'Z'));
+  CHECK_FALSE(saves_secret(unary<Gpu>([](const Floats<Gpu>& x) { return x + x; })));
 }
 
 TEST_CASE("a variable's pointer is saved as the host has set it", "[disclosure]") {

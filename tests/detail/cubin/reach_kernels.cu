@@ -32,6 +32,18 @@ __global__ void calls_back(int* out) { *out = callback(*out); }
 __global__ void prints(int i) { printf("%d\n", i); }
 __global__ void allocates(void** out) { *out = malloc(4); }
 
+__global__ void walks_first(int* out, int count) {
+  int sum = 0;
+#pragma unroll 16  // which is further than the table goes
+  for (int i = 0; i < count; ++i) sum += out[i] * key_before[i];
+  *out = sum;
+}
+
+__global__ void by_grid(int* out) {
+  const int i = static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x);
+  out[i] *= key_before[i];
+}
+
 __global__ void loops(int* out, int count) {
   for (int i = 0; i < count; ++i) out[i] *= table[i];
 }

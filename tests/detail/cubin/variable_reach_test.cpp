@@ -162,6 +162,13 @@ TEST_CASE("an unbounded index or a pointer leaves the other constants in doubt",
   CHECK(reach_entry(image, "shifted", "table").reach != Reach::none);
 }
 
+TEST_CASE("an index into the first constant is certain of that one alone", "[cubin]") {
+  const std::string kernel = GENERATE("walks_first", "by_grid");
+  CAPTURE(kernel);
+  CHECK(reach_names(reach_cubin("sm_90"), {kernel}) ==
+        ReachNames{"key_before", "table?", "key_after?"});
+}
+
 TEST_CASE("other kernels are looked at only when some variable is in doubt", "[cubin]") {
   const Bytes image = reach_cubin("sm_90");
   CHECK_FALSE(reach_entry(image, "plain", "counter").reached_by_others);

@@ -47,8 +47,10 @@ struct Value {
 
   [[nodiscard]] Value plus(const Value& other) const {
     Value sum = between(low + other.low, high + other.high, std::nullopt);
-    if (base && other.base) sum.base = (*base + *other.base) % modulus;
     sum.is_cyclic = is_cyclic || other.is_cyclic;
+    // What an unrolled loop adds to its counter may lead past a short table, to the next variable.
+    const bool steps = (is_cyclic && other.base != 0) || (other.is_cyclic && base != 0);
+    if (base && other.base && !steps) sum.base = (*base + *other.base) % modulus;
     return sum;
   }
 
@@ -276,6 +278,7 @@ class RegisterValues {
       case iadd3:
         return adds_carry ? Value{} : term(0).plus(term(1)).plus(term(2));
       case imad:
+      case imad_wide:
         return adds_carry ? Value{} : product(plain(0), plain(1)).plus(term(2));
       case lea:
         if (adds_carry || in.bits(80) != 0) return {};

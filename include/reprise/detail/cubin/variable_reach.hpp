@@ -378,4 +378,21 @@ inline std::vector<ReachedVariable> variable_reach(std::span<const std::byte> im
   return result;
 }
 
+/// A copy of an image in which the program's variables that are out of reach start as zeros, or
+/// nothing if they do already. `variables` is the image's `variable_reach`.
+inline std::optional<Bytes> without_unreached_values(std::span<const std::byte> image,
+                                                     std::span<const ReachedVariable> variables) {
+  std::optional<Bytes> copy;
+  for (const auto& [variable, reach, by_others] : variables) {
+    const auto is_zero = [](std::byte each) { return each == std::byte{0}; };
+    if (reach != Reach::none || variable.compiler_made ||
+        std::ranges::all_of(variable.initial, is_zero))
+      continue;
+    if (!copy) copy.emplace(image.begin(), image.end());
+    std::fill_n(copy->begin() + (variable.initial.data() - image.data()), variable.initial.size(),
+                std::byte{0});
+  }
+  return copy;
+}
+
 }  // namespace reprise::detail

@@ -47,9 +47,15 @@ struct REPRISE_DETAIL_VISIBLE Modules {
     }
     bool uses_heap = false;
     for (std::uint32_t i = 0; i < grouped.modules.size(); ++i) {
-      const auto image = grouped.image(i);
-      for (const ReachedVariable& each : variable_reach(*image, grouped.names[i]))
+      auto image = grouped.image(i);
+      const std::vector<ReachedVariable> variables = variable_reach(*image, grouped.names[i]);
+      for (const ReachedVariable& each : variables)
         add_variable(grouped.modules[i], i, each, saved.variables);
+      // A variable that a pointer leads to is saved as a buffer, and so needs no initial value.
+      if (!CubinRegistry::instance().is_from_library(image)) {
+        if (std::optional<Bytes> cleared = without_unreached_values(*image, variables))
+          image = std::make_shared<const Bytes>(std::move(*cleared));
+      }
       saved.code.modules.push_back({smallest(image, grouped.modules[i], grouped.names[i])});
       uses_heap = uses_heap || cubin_uses_heap(*image);
     }
