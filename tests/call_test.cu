@@ -442,6 +442,7 @@ REPRISE_TEST_BOTH("scalars are given at each call, and are checked", "[call]") {
     CHECK(flag.to_vector()[0] == (big < 0));
   }
   CHECK_ERROR(echo(x, 1, 1, 128, true), rp::ArgumentError, "'small' is 128, which is no int8");
+  CHECK_ERROR(echo(x, 1e300, 1, 1, true), rp::ArgumentError, "'t' is 1e+300, which is no float32");
   CHECK_ERROR(echo(x, 1, 1.5, 1, true), rp::ArgumentError, "'big' is 1.5");
   CHECK_ERROR(echo(x, x, 1, 1, true), rp::ArgumentError, "'t' is a tensor");
 

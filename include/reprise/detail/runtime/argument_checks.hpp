@@ -8,6 +8,7 @@
 #include <reprise/scalar.hpp>
 #include <reprise/signature.hpp>
 
+#include <cmath>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -45,7 +46,9 @@ inline void check_count(const Signature& signature, std::size_t given) {
           if constexpr (std::same_as<From, bool> || std::same_as<To, bool>) {
             if constexpr (std::same_as<From, To>) keep(value);
           } else if constexpr (FloatElement<To>) {
-            keep(To(static_cast<std::conditional_t<sizeof(To) == 8, double, float>>(value)));
+            using Wide = std::conditional_t<sizeof(To) == 8, double, float>;
+            const To rounded(static_cast<Wide>(value));
+            if (std::isinf(static_cast<Wide>(rounded)) == std::isinf(value)) keep(rounded);
           } else if constexpr (std::integral<To> && std::integral<From>) {
             if (std::in_range<To>(value)) keep(static_cast<To>(value));
           }
