@@ -120,7 +120,8 @@ inline constexpr const char* unjoined =
 inline constexpr const char* isolated =
     "a captured stream waited on work outside its capture; wait for that work before capturing";
 inline constexpr const char* broken =
-    "the capture was broken by a call that captures forbid, such as synchronising, allocating "
+    "the capture was broken by a launch that failed, as one with too many threads does, or by a "
+    "call that captures forbid, such as synchronising, allocating "
     "with cudaMalloc, or cudaDeviceSynchronize on any thread; remove the call, set "
     "CompileOptions::warm_up if it comes only on first meeting a shape, or retry if it came from "
     "another thread";

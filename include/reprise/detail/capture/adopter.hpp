@@ -83,7 +83,7 @@ class Adopter {
       fixed_.disclosure().note_use({.range = arguments_[i].range(),
                                     .origin = carries ? Origin::undeclared : Origin::withheld});
     }
-    const auto anchors = anchors_for(reasons, [&](std::size_t i) { return keep(arguments_[i]); });
+    const auto anchors = anchors_for(reasons, [&](std::size_t i) { return keep(i); });
     Packer packer;
     packer.add(lower(schedule(), anchors));
     std::move(packer).finish(function_);
@@ -117,9 +117,15 @@ class Adopter {
 
   /// Makes buffers of the memory that an argument lies in, and returns its place. A larger
   /// temporary may have had the same address.
-  BufferOffset keep(const View<B>& argument) {
+  BufferOffset keep(std::size_t number) {
+    const View<B>& argument = arguments_[number];
+    const auto describe = [&] {
+      return text(
+          "'", parameter(number).name, "', which is copied",
+          number >= inputs_ && outputs_carry_ ? " and may keep some of what it held before," : ",");
+    };
     for (const Range& gap : fixed_.outside_buffers(argument.range()))
-      fixed_.resolve(gap.base, {[] { return "an argument that is copied"; }});
+      fixed_.resolve(gap.base, {describe});
     return fixed_.keep(argument);
   }
 

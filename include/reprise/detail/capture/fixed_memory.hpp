@@ -222,7 +222,8 @@ class FixedMemory {
     for (LiveBuffer<B>& buffer : buffers_) {
       if (buffer.role != Role::scratch) continue;
       buffer.role = Role::state;
-      buffer.reached_by = "the graph, whose result depends on what this scratch holds,";
+      buffer.reached_by =
+          "the graph, whose result depends on what its scratch holds, so that it must be state,";
       disclosure_.note_use({.range = buffer.range(), .origin = Origin::undeclared});
     }
   }
