@@ -113,7 +113,8 @@ namespace capture_mistake {
 inline constexpr const char* waited =
     "the function synchronised, queried a stream or event, or read a value to the host while it "
     "was being captured; nothing runs during a capture, so keep values on the device, or set "
-    "CompileOptions::warm_up if it waits only on first meeting a shape";
+    "CompileOptions::warm_up if it waits only on first meeting a shape. Its writes were not kept, "
+    "so first reset anything that it sets up only once";
 inline constexpr const char* unjoined =
     "the function forked work to another stream and never joined it; make the current stream "
     "wait for that one before returning";
