@@ -277,6 +277,7 @@ TEST_CASE("calls whose kernels write a module variable take turns", "[writes]") 
   for (int i = 1; i <= 100; ++i) inputs.push_back(floats<Gpu>({1, 2}) * static_cast<float>(i));
   rp::synchronize();
   std::vector<Floats<Gpu>> outputs;
+  outputs.reserve(inputs.size());
   for (const auto& x : inputs) outputs.push_back(normalise.on(streams[outputs.size() % 4])(x));
   CHECK(std::ranges::count(outputs, Values{0.5, 1}, &Floats<Gpu>::to_vector) == 100);
 }

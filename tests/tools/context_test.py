@@ -5,7 +5,6 @@ import unittest
 from pathlib import Path
 
 import numpy
-
 from copy_files import Parameter
 from support import QUICKLY, CommandTest
 

@@ -125,8 +125,10 @@ class Allocator {
   /// Whether an address is in memory from `allocate_like`, which holds loaded executables.
   [[nodiscard]] bool is_mapped(Address address) {
     const std::scoped_lock lock(mutex_);
-    auto after = mappings_.upper_bound(address);
-    return after != mappings_.begin() && (--after, address - after->first < after->second);
+    const auto after = mappings_.upper_bound(address);
+    if (after == mappings_.begin()) return false;
+    const auto& [base, size] = *std::prev(after);
+    return address - base < size;
   }
 
   /// Called when the last reference to `storage` is dropped.
