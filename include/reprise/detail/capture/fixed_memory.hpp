@@ -53,7 +53,7 @@ class FixedMemory {
       require_on_device(view, bindings_.device, text("'", name, "'"));
       add({name, role, view});
       declared_.add(view.range());
-      disclosure_.note_use({view.range()});
+      disclosure_.note_use(Touch{view.range()});
     }
     for (const View<B>& area : scratch_) {
       require_on_device(area, bindings_.device, "a scratch area");
@@ -165,7 +165,7 @@ class FixedMemory {
     // A pointer that was taken earlier stands for the view that it came from.
     if (in_tensor && buffer.shared && buffer.view.storage->is_exposed_only_whole() &&
         !may_be_an_end(address, holder))
-      disclosure_.note_use({buffer.view.storage->range()});
+      disclosure_.note_use(Touch{buffer.view.storage->range()});
     disclosure_.note_pointer(address, in_tensor);
     notes.last_node = holder.node;
     const bool seen_const =
