@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 
 namespace reprise::detail {
@@ -35,7 +36,10 @@ class LightMutex {
 
   [[gnu::noinline]] void wait_and_lock() noexcept {
     constexpr unsigned patience = 100;
-    for (unsigned tries = 0; tries < patience; ++tries) {
+    // On a busy machine, one yield can last for milliseconds.
+    using Clock = std::chrono::steady_clock;
+    const auto deadline = Clock::now() + std::chrono::milliseconds(2);
+    for (unsigned tries = 0; tries < patience && Clock::now() < deadline; ++tries) {
       if (!has_queue() && take()) return;
       sched_yield();
     }
