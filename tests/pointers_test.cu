@@ -100,9 +100,7 @@ TEST_CASE("raw bytes are searched for low words, and those near them or near map
           "[pointers]") {
   using rp::detail::Address;
   constexpr Address base = 0x3000'0000'0000;  // far from both
-  const auto mapped = floats<rp::cpu>({1});
-  const std::vector<Address> expected{0x4'02a0'1000, base + 64,
-                                      rp::detail::address_of(mapped.data())};
+  const std::vector<Address> expected{0x4'02a0'1000, base + 64, rp::detail::among_new_mappings()};
   std::vector<Address> words = expected;
   words.insert(words.end(), {7, 0x3c00'3c00'3c00});  // a size, and three float16 ones
   std::vector<Address> found;
