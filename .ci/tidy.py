@@ -1,4 +1,6 @@
-"""Runs clang-tidy on all that a build compiles. Usage: tidy.py CLANG_TIDY BUILD_FOLDER [FILE...]
+"""Runs clang-tidy on all that a build compiles.
+
+Usage: tidy.py CLANG CLANG_TIDY BUILD_FOLDER [FILE...]
 
 clang-tidy cannot read nvcc's command lines, so only their macros and include paths are kept. The
 library is checked through umbrella files; other files see it as system headers, which clang-tidy
@@ -43,7 +45,22 @@ def umbrella(path, headers):
     return path
 
 
-def jobs(build, only):
+def settings(flags):
+    """The macros that change the library's headers."""
+    return sorted(flag for flag in flags if re.match("-DREPRISE_(WITH_|COMPILED)", flag))
+
+
+def precompile(clang, source, build, flags):
+    """Parses the usual headers once, which halves the time of most files in their language."""
+    umbrella(source, [INCLUDE / "reprise" / f"{name}.hpp" for name in ("reprise", "recorder")])
+    result = source.with_name(f"{source.name}.pch")
+    subprocess.run([clang, "-std=c++20", *language_flags(source, build), *flags,
+                    f"-isystem{INCLUDE}", "-S", "-Xclang", "-emit-pch",
+                    "-fpch-instantiate-templates", source, "-o", result], check=True)
+    return ["-include-pch", result]
+
+
+def jobs(clang, build, only):
     """Yields each file to check, with its preprocessor flags."""
     entries = json.loads((build / "compile_commands.json").read_text())
     files = {Path(entry["file"]).resolve(): preprocessor_flags(entry) for entry in entries}
@@ -56,14 +73,21 @@ def jobs(build, only):
         yield (umbrella(build / "library.cpp", headers - set(INCLUDE.rglob("detail/cuda/**/*"))),
                [flag.replace("REPRISE_WITH_CUDA=1", "REPRISE_WITH_CUDA=0") for flag in flags])
 
+    usual = files[ROOT / "src/reprise.cpp"]
+    parsed = {}  # by suffix
     for source, flags in files.items():
         ours = source.is_relative_to(ROOT) and not source.is_relative_to(build)
         ours = ours or source.parent == build / "tests/joined"
         if ours and "compile_fail" not in source.parts and (not only or source in only):
+            if settings(flags) == settings(usual):
+                if source.suffix not in parsed:
+                    parsed[source.suffix] = precompile(clang, build / f"usual{source.suffix}",
+                                                       build, usual)
+                flags = [*flags, *parsed[source.suffix]]
             yield source, [*flags, f"-isystem{INCLUDE}"]
 
 
-def main(clang_tidy, build, *only):
+def main(clang, clang_tidy, build, *only):
     build = Path(build).resolve()
 
     def check(job):
@@ -76,10 +100,10 @@ def main(clang_tidy, build, *only):
         return result.returncode == 0
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        clean = list(pool.map(check, jobs(build, {Path(name).resolve() for name in only})))
+        clean = list(pool.map(check, jobs(clang, build, {Path(name).resolve() for name in only})))
     print(f"clang-tidy: {sum(clean)} of {len(clean)} files clean")
     return 0 if clean and all(clean) else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]) if len(sys.argv) >= 3 else __doc__)
+    sys.exit(main(*sys.argv[1:]) if len(sys.argv) >= 4 else __doc__)

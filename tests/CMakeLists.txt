@@ -37,11 +37,8 @@ function(reprise_join_tests name)
   set(cases ${CMAKE_CURRENT_BINARY_DIR}/joined/${name} ${cases} PARENT_SCOPE)
 endfunction()
 
-reprise_join_tests(bench.cpp bench/*.cpp)
-reprise_join_tests(devices.cpp *_test.cpp support/devices.cpp support/executables.cpp)
-reprise_join_tests(detail.cpp detail/base/*.cpp detail/capture/*.cpp detail/cpu/*.cpp
-  detail/cubin/*.cpp detail/device/*.cpp detail/format/*.cpp detail/package/*.cpp
-  detail/passes/*.cpp detail/program/*.cpp detail/proof/*.cpp fixtures/*.cpp)
+reprise_join_tests(host.cpp *_test.cpp */*_test.cpp detail/*/*_test.cpp support/devices.cpp
+  support/executables.cpp)
 reprise_join_tests(kernels.cu *_test.cu)
 
 # One program, run as one process: starting CUDA takes longer than most cases do.

@@ -20,9 +20,8 @@ namespace {
 
 using rp::detail::text;
 using rp::test::Gate;
+using rp::test::mebibyte;
 using rp::test::require_device;
-
-constexpr std::size_t mebibyte = std::size_t{1} << 20;
 
 template <class Tag>
 using Ints = rp::Tensor<int, Tag>;

@@ -26,12 +26,13 @@ using rp::detail::text;
 using rp::test::Gate;
 using rp::test::require_device;
 using rp::test::require_devices;
-using Cpu = rp::Device<rp::cpu>;
+using CpuDevice = rp::Device<rp::cpu>;
 using CpuStream = rp::Stream<rp::cpu>;
 
 static_assert(rp::DeviceTag<rp::cpu> && rp::DeviceTag<rp::gpu<>> && rp::DeviceTag<rp::gpu<3>>);
 static_assert(!rp::DeviceTag<int>);
-static_assert(rp::StreamLike<CpuStream> && rp::StreamLike<rp::Stream<>> && !rp::StreamLike<Cpu>);
+static_assert(rp::StreamLike<CpuStream> && rp::StreamLike<rp::Stream<>> &&
+              !rp::StreamLike<CpuDevice>);
 static_assert(rp::EventLike<rp::Event<rp::cpu>> && rp::EventLike<rp::Event<>>);
 static_assert(rp::TimedEventLike<rp::TimedEvent<>> && !rp::TimedEventLike<rp::Event<>>);
 static_assert(!std::is_constructible_v<rp::Stream<>, int>);
@@ -154,11 +155,11 @@ TEST_CASE("synchronizing a device shows the writes of a stream that is long gone
 }
 
 TEST_CASE("one device can be synchronized while a thread waits for another", "[device]") {
-  const CpuStream busy(Cpu(1));
+  const CpuStream busy(CpuDevice(1));
   Gate gate(busy);
-  auto waiting = std::async(std::launch::async, [] { Cpu(1).synchronize(); });
+  auto waiting = std::async(std::launch::async, [] { CpuDevice(1).synchronize(); });
   std::this_thread::sleep_for(20ms);  // only makes it likely that the other thread is first
-  Cpu(2).synchronize();
+  CpuDevice(2).synchronize();
   CHECK(!busy.query());
   gate.open();
   waiting.get();
@@ -302,11 +303,11 @@ REPRISE_TEST_BOTH("waiting covers nothing that is queued or recorded later", "[s
 }
 
 TEST_CASE("a stream waits for another device's event, but cannot record it", "[stream]") {
-  const CpuStream one(Cpu(1));
-  const CpuStream two(Cpu(2));
+  const CpuStream one(CpuDevice(1));
+  const CpuStream two(CpuDevice(2));
   const Gate gate(one);
   const auto event = one.record_event();
-  CHECK(event.device() == Cpu(1));
+  CHECK(event.device() == CpuDevice(1));
   two.wait_event(event);
   CHECK(is_held(two));
   CHECK_ERROR(event.record(two), rp::ArgumentError, "of cpu:1 cannot be recorded on a stream of");
@@ -438,8 +439,8 @@ REPRISE_TEST_BOTH("elapsed_time tells not recorded from not finished", "[event]"
 }
 
 TEST_CASE("elapsed_time refuses events of two devices", "[event]") {
-  const rp::TimedEvent<rp::cpu> start(Cpu(1));
-  const rp::TimedEvent<rp::cpu> end(Cpu(2));
+  const rp::TimedEvent<rp::cpu> start(CpuDevice(1));
+  const rp::TimedEvent<rp::cpu> end(CpuDevice(2));
   start.record();
   end.record();
   CHECK_ERROR(start.elapsed_time(end), rp::ArgumentError, "two devices");

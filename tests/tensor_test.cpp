@@ -26,17 +26,16 @@
 #include <vector>
 
 #include "support/devices.hpp"
+#include "support/executables.hpp"
 
 namespace {
 
 using rp::detail::text;
+using rp::test::Floats;
 using rp::test::floats;
 using rp::test::Gate;
 using rp::test::require_device;
-using Values = std::vector<float>;
-
-template <class Tag>
-using Floats = rp::Tensor<float, Tag>;
+using rp::test::Values;
 
 static_assert(std::is_convertible_v<Floats<rp::gpu<0>>, rp::Tensor<const float>>);
 static_assert(!std::is_constructible_v<Floats<rp::gpu<>>, rp::Tensor<const float>>);

@@ -23,7 +23,7 @@ namespace {
 namespace bench = reprise::bench;
 using namespace std::chrono_literals;
 using bench::State;
-using nlohmann::json;
+using Json = nlohmann::json;
 
 /// A benchmark program whose time passes only in its benchmarks.
 struct Program : bench::detail::Clock {
@@ -133,10 +133,10 @@ TEST_CASE("A time is printed with four digits in the unit that suits it", "[benc
 
 TEST_CASE_METHOD(Program, "JSON has Google Benchmark's keys, and no time for a skip", "[bench]") {
   CHECK(run({"--benchmark_format=json", "--benchmark_repetitions=2"}) == 0);
-  const json document = json::parse(out.str());
+  const Json document = Json::parse(out.str());
   REQUIRE(document.at("benchmarks").size() == 4);
 
-  const json& ours = document["benchmarks"][3];
+  const Json& ours = document["benchmarks"][3];
   CHECK(ours.at("name") == "ours");
   CHECK(ours.at("run_type") == "iteration");
   CHECK(ours.at("repetition_index") == 1);
@@ -148,7 +148,7 @@ TEST_CASE_METHOD(Program, "JSON has Google Benchmark's keys, and no time for a s
   CHECK(ours.at("bytes_per_second").get<double>() == Approx(2e9));
   CHECK(ours.at("counters").at("nodes") == 4);
   CHECK(document.at("skipped").at(0) ==
-        json{{"name", "gpu"}, {"repetition_index", 0}, {"reason", "no GPU"}});
+        Json{{"name", "gpu"}, {"repetition_index", 0}, {"reason", "no GPU"}});
 }
 
 TEST_CASE_METHOD(Program, "Reports give device time first, then host time and warnings",
@@ -159,7 +159,7 @@ TEST_CASE_METHOD(Program, "Reports give device time first, then host time and wa
              ContainsSubstring("hot/cold   10.00 us  10.00 us      0.0%        67         -"
                                "  on the device; host 30.00 us  100.0 kitems/s\n"
                                "  warning: the device was throttled in 67 of 67 samples: heat\n"));
-  const json hot = json::parse(read_file()).at("benchmarks").at(0);
+  const Json hot = Json::parse(read_file()).at("benchmarks").at(0);
   CHECK(hot.at("real_time").get<double>() == Approx(10'000));
   CHECK(hot.at("host_time").get<double>() == Approx(30'000));
   CHECK(hot.at("device") == "gpu:0 (Imaginary 9000)");
@@ -251,7 +251,7 @@ TEST_CASE("CSV has a column for each counter, and text stays text", "[bench]") {
 TEST_CASE_METHOD(Program, "The output file has a format of its own, JSON by default", "[bench]") {
   CHECK(run({"--benchmark_out=" + file}) == 0);
   CHECK_THAT(out.str(), ContainsSubstring("1.500x of raw"));
-  CHECK(json::parse(read_file()).at("benchmarks").size() == 2);
+  CHECK(Json::parse(read_file()).at("benchmarks").size() == 2);
 
   CHECK(run({"--benchmark_out=" + file, "--benchmark_out_format=csv"}) == 0);
   CHECK(read_file().starts_with("name,"));
@@ -264,7 +264,7 @@ TEST_CASE_METHOD(Program, "Reports carry the date, the CPU and what was added", 
   CHECK_THAT(out.str(), ContainsSubstring("\ntest_gpu: Imaginary 9000\n"));
   CHECK_THAT(out.str(), !ContainsSubstring("replaced"));
 
-  const json context = json::parse(read_file()).at("context");
+  const Json context = Json::parse(read_file()).at("context");
   CHECK(context.at("test_gpu") == "Imaginary 9000");
   CHECK_THAT(context.at("date").get<std::string>(),
              Catch::Matchers::Matches(R"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ)"));
@@ -324,7 +324,7 @@ TEST_CASE_METHOD(Program, "A failure exits with 1 and spoils no report", "[bench
   CHECK(err.str() == "error: 1 of 4 benchmark runs failed\n");
   CHECK_THAT(out.str(), ContainsSubstring("broken     FAILED: a  [2J"));
 
-  const json document = json::parse(read_file());
+  const Json document = Json::parse(read_file());
   CHECK(document.at("benchmarks").size() == 2);
   CHECK(document.at("failed").at(0).at("name") == "broken");
 }

@@ -24,7 +24,7 @@ using namespace std::chrono_literals;
 using bench::State;
 using std::chrono::nanoseconds;
 using Names = std::vector<std::string>;
-using Values = std::vector<double>;
+using Samples = std::vector<double>;
 
 /// Time passes only when a test spends it.
 struct FakeClock final : bench::detail::Clock {
@@ -94,23 +94,23 @@ REPRISE_BENCHMARK(registered<float, double>)->name("registered/renamed")->arg(3)
 }  // namespace
 
 TEST_CASE("A quantile interpolates between ranks, in any order of values", "[bench]") {
-  const Values values{40, 10, 30, 20};
+  const Samples values{40, 10, 30, 20};
   CHECK(detail::quantile(values, 0) == 10);
   CHECK(detail::median(values) == 25);
   CHECK(detail::quantile(values, 0.99) == Approx(39.7));
   CHECK(detail::quantile(values, 1) == 40);
-  CHECK(detail::quantile(Values{7}, 0.99) == 7);
+  CHECK(detail::quantile(Samples{7}, 0.99) == 7);
 }
 
 TEST_CASE("Noise is relative to the median and ignores an outlier", "[bench]") {
-  CHECK(detail::noise(Values{98, 99, 100, 101, 102}) == Approx(0.02 / 1.349));
-  CHECK(detail::noise(Values{98, 99, 100, 101, 9000}) == Approx(0.02 / 1.349));
-  CHECK(detail::noise(Values{0, 0, 0}) == 0);
+  CHECK(detail::noise(Samples{98, 99, 100, 101, 102}) == Approx(0.02 / 1.349));
+  CHECK(detail::noise(Samples{98, 99, 100, 101, 9000}) == Approx(0.02 / 1.349));
+  CHECK(detail::noise(Samples{0, 0, 0}) == 0);
 }
 
 TEST_CASE("A ratio is the median of each round's, not the ratio of the medians", "[bench]") {
-  CHECK(detail::paired_ratio(Values{2, 20, 1}, Values{1, 10, 100}) == 2.0);
-  CHECK_FALSE(detail::paired_ratio(Values{1, 2}, Values{0, 0}));
+  CHECK(detail::paired_ratio(Samples{2, 20, 1}, Samples{1, 10, 100}) == 2.0);
+  CHECK_FALSE(detail::paired_ratio(Samples{1, 2}, Samples{0, 0}));
 }
 
 TEST_CASE("The iteration count grows to its target, tenfold at most, never shrinking", "[bench]") {
@@ -125,13 +125,13 @@ TEST_CASE("Sampling stops between its time limits once the median is certain", "
   options.min_time = 1s;
   options.max_time = 2s;
   const auto alternating = [](std::size_t pairs) {
-    Values values(pairs, 95);
+    Samples values(pairs, 95);
     values.resize(2 * pairs, 105);
     return values;
   };
-  CHECK_FALSE(detail::should_stop(Values(10, 1), 999ms, options));
-  CHECK_FALSE(detail::should_stop(Values(9, 1), 1s, options));
-  CHECK(detail::should_stop(Values(10, 1), 1s, options));
+  CHECK_FALSE(detail::should_stop(Samples(10, 1), 999ms, options));
+  CHECK_FALSE(detail::should_stop(Samples(9, 1), 1s, options));
+  CHECK(detail::should_stop(Samples(10, 1), 1s, options));
 
   CHECK_FALSE(detail::should_stop(alternating(10), 1s, options));
   CHECK(detail::should_stop(alternating(200), 1s, options));

@@ -8,6 +8,7 @@
 #include <reprise/tensor.hpp>
 
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <future>
 #include <memory>
@@ -31,6 +32,8 @@ namespace rp = reprise;
   CHECK_THROWS_MATCHES(expression, Kind, MessageMatches(ContainsSubstring(part)))
 
 namespace reprise::test {
+
+inline constexpr std::size_t mebibyte = std::size_t{1} << 20;
 
 /// Skips the case if the tag has no device, or fails it under REPRISE_REQUIRE_GPU=1.
 template <DeviceTag Tag = gpu<>>

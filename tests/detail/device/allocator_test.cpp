@@ -23,8 +23,7 @@
 namespace {
 
 using namespace rp::detail;
-
-constexpr std::size_t mebibyte = std::size_t{1} << 20;
+using rp::test::mebibyte;
 
 /// Ranges of which no two overlap.
 class Ranges {
