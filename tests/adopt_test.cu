@@ -1,6 +1,7 @@
 #include <reprise/adopt.hpp>
 #include <reprise/copy.hpp>
 #include <reprise/detail/runtime/graphs.hpp>
+#include <reprise/memory.hpp>
 #include <reprise/ops.hpp>
 
 #include <functional>
@@ -230,6 +231,20 @@ REPRISE_TEST_BOTH("a missed pointer is seen though it only feeds undeclared stat
       {{"x", f.holding(0, {1, 2})}}, {{"y", f.tensor(2)}});
   plus_previous(floats<TestType>({10, 20}));
   CHECK(values(plus_previous(floats<TestType>({100, 200}))) == Values{110, 220});
+}
+
+REPRISE_TEST_BOTH("adopt backs up undeclared weights only once", "[adopt]") {
+  require_device<TestType>();
+  const Framework<TestType> f;
+  constexpr std::size_t bytes = 16 * rp::test::mebibyte;
+  const auto weight = rp::full<float, TestType>({bytes / sizeof(float)}, 10);
+  const float* const shift = weight.data();
+  const std::size_t before = rp::memory_allocated<TestType>();
+  rp::reset_max_memory_allocated<TestType>();
+  const auto adopted = f.adopt([&] { affine<TestType>(f.at(1), f.at(0), 2, shift); },
+                               {{"x", f.holding(0, {1, 2})}}, {{"y", f.tensor(1)}});
+  CHECK((rp::max_memory_allocated<TestType>() - before) / bytes == 1);
+  CHECK(values(adopted(floats<TestType>({3, 4}))) == Values{16, 18});
 }
 
 REPRISE_TEST_BOTH("a missed pointer to an output is seen though no input feeds it", "[adopt]") {

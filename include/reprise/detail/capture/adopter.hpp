@@ -231,11 +231,7 @@ class Adopter {
       put_back();
       return run(plan, arguments_, values, poison, [&] {
         fixed_.custody().require_weights_unchanged();
-        if (&values == &sample_) {
-          expected_undeclared_.clear();
-          for (const View<B>& view : undeclared_)
-            expected_undeclared_.push_back(backups_.take(view));
-        }
+        if (&values == &sample_) note_undeclared();
         for (std::size_t i = 0; i < inputs_; ++i) {
           if (contents_of(arguments_[i], stream_) != values[i]) written_[i] = true;
         }
@@ -244,6 +240,24 @@ class Adopter {
     Results<B> results = run_on(sample_);
     run_on(other_);
     return results;
+  }
+
+  /// Notes what a run left in undeclared memory. Most of that is weights, which the checkpoint
+  /// already holds, so only what changed is copied.
+  void note_undeclared() {
+    changed_undeclared_.clear();
+    for (const View<B>& view : undeclared_) {
+      const bool changed = fixed_.custody().checkpoint().has_changed(view);
+      changed_undeclared_.push_back(changed ? std::optional(backups_.take(view)) : std::nullopt);
+    }
+  }
+
+  [[nodiscard]] bool undeclared_is_as_noted() {
+    const auto matches = [&](const View<B>& view, const std::optional<View<B>>& changed) {
+      return changed ? same_contents(view, *changed, stream_)
+                     : !fixed_.custody().checkpoint().has_changed(view);
+    };
+    return std::ranges::equal(undeclared_, changed_undeclared_, matches);
   }
 
   /// What is wrong with a replay in which the patched arguments are elsewhere. Zeros go first,
@@ -255,9 +269,6 @@ class Adopter {
                               return BufferOffset{static_cast<std::uint32_t>(first_argument + i)};
                             }));
     const bool patches = std::ranges::count(reasons, "") != 0;
-    const auto same = [&](const View<B>& a, const View<B>& b) {
-      return same_contents(a, b, stream_);
-    };
     for (const std::byte filler : {std::byte{0}, poison}) {
       put_back();
       spoil_old_places(reasons, filler);
@@ -271,7 +282,7 @@ class Adopter {
       bool others_match = true;
       const GuardedTensors<B> fresh(arguments_, request_.scratch, filler, stream_);
       const Results<B> results = run(plan, fresh.views(), sample_, filler, [&] {
-        others_match = !patches || std::ranges::equal(undeclared_, expected_undeclared_, same);
+        others_match = !patches || undeclared_is_as_noted();
       });
       if (!fresh.is_intact()) return "it writes outside its arguments";
       // It may be a temporary that never repeats itself, which is no fault; but copying is safe.
@@ -314,7 +325,7 @@ class Adopter {
   std::vector<bool> written_;   // for each input
   std::vector<View<B>> scratch_;
   std::vector<View<B>> undeclared_;  // state, but for the arguments in it
-  std::vector<View<B>> expected_undeclared_;
+  std::vector<std::optional<View<B>>> changed_undeclared_;  // for each of `undeclared_`
   std::vector<View<B>> shared_;  // those of `undeclared_` that other code may be using
   bool outputs_carry_ = false;   // the graph reads what it left in an output that is copied
 };
