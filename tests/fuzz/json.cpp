@@ -1,6 +1,7 @@
 // Reads a document, and does all with it that `load` and `inspect` do. Nothing is launched.
 
 #include <reprise/detail/device/backend_of.hpp>
+#include <reprise/detail/package/bind.hpp>
 #include <reprise/file.hpp>
 #include <reprise/launch.hpp>
 
