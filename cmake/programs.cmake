@@ -53,6 +53,10 @@ function(reprise_set_options target)
     list(APPEND host ${sanitizers} -fno-sanitize-recover=all -fno-omit-frame-pointer)
     target_link_options(${target} PRIVATE $<HOST_LINK:${sanitizers}>)
   endif()
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    # g++ spends a tenth of its time collecting garbage, unless its heap may grow to 1 GiB first.
+    list(APPEND host --param=ggc-min-heapsize=1048576)
+  endif()
   list(JOIN host "," forwarded)
   if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 22)
     list(APPEND host -Wpedantic -Wno-c2y-extensions) # __COUNTER__, which Catch2 uses too
