@@ -88,7 +88,7 @@ def check_times(options: argparse.Namespace) -> list[bool]:
     if options.aoti:
         ours, theirs = median(runs["reprise"], START), median(runs["AOTInductor"], START)
         figure = f"{START}, AOTInductor's over reprise's: {theirs:.1f} / {ours:.1f} ms"
-        met += [report(f"{figure} = {theirs / ours:.2f} (target: 7 or more)", theirs / ours >= 7)]
+        met += [report(f"{figure} = {theirs / ours:.2f} (target: 10 or more)", theirs / ours >= 10)]
     return met
 
 
