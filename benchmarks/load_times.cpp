@@ -67,7 +67,7 @@ Model small_model() {
 }
 
 /// Holds random weights, and returns the start of the first. It is put together from plain data,
-/// since `compile` would copy every weight to the host to prove that it does not change.
+/// which is quicker than `compile` for 100,000 nodes.
 template <class Tag>
 rp::Executable<Tag> make_executable(const Model& model) {
   using B = BackendOf<Tag>;
@@ -93,6 +93,7 @@ rp::Executable<Tag> make_executable(const Model& model) {
   }
   function.arena_bytes = plan.arena_bytes = model.nodes > 1 ? 16 : 0;
   plan.outputs = {rp::Shape{4}};
+  function.sample.emplace();  // so that each load replays it, as it does by default
   function.variant_of.runs = function.place_of.runs = {{}};
   rp::current_stream<Tag>().synchronize();
   return Inside::make<rp::Executable<Tag>>(
