@@ -124,7 +124,7 @@ REPRISE_TEST_BOTH("a compile that fails leaves no write, whichever run it fails 
 
 REPRISE_TEST_BOTH("another thread's part of the same allocation is left alone", "[writes]") {
 #ifdef __SANITIZE_THREAD__
-  SKIP("a backup reads the other thread's part too, which ThreadSanitizer calls a race");
+  REPRISE_SKIP("a backup reads the other thread's part too, which ThreadSanitizer calls a race");
 #endif
   require_device<TestType>();
   const auto block = foreign_floats<TestType>(Values(1024, 0));
@@ -218,7 +218,6 @@ REPRISE_TEST_BOTH("a function may keep a workspace for each stream", "[writes]")
 
 REPRISE_TEST_BOTH("a compile under a memory limit can use what is free in the cache", "[writes]") {
   require_device<TestType>();
-  constexpr std::int64_t mebibyte = 1 << 20;
   rp::empty_cache<TestType>();
   rp::set_memory_limit<TestType>(rp::memory_reserved<TestType>() + 256 * mebibyte);
   static_cast<void>(rp::empty<std::uint8_t, TestType>({200 * mebibyte}));
