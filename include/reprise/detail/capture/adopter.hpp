@@ -281,9 +281,8 @@ class Adopter {
       }
       bool others_match = true;
       const GuardedTensors<B> fresh(arguments_, request_.scratch, filler, stream_);
-      const Results<B> results = run(plan, fresh.views(), sample_, filler, [&] {
-        others_match = !patches || undeclared_is_as_noted();
-      });
+      const Results<B> results = run(plan, fresh.views(), sample_, filler,
+                                     [&] { others_match = !patches || undeclared_is_as_noted(); });
       if (!fresh.is_intact()) return "it writes outside its arguments";
       // It may be a temporary that never repeats itself, which is no fault; but copying is safe.
       if (!others_match) return "other memory differs";
@@ -324,7 +323,7 @@ class Adopter {
   std::vector<Bytes> other_;    // other values for each input
   std::vector<bool> written_;   // for each input
   std::vector<View<B>> scratch_;
-  std::vector<View<B>> undeclared_;  // state, but for the arguments in it
+  std::vector<View<B>> undeclared_;                         // state, but for the arguments in it
   std::vector<std::optional<View<B>>> changed_undeclared_;  // for each of `undeclared_`
   std::vector<View<B>> shared_;  // those of `undeclared_` that other code may be using
   bool outputs_carry_ = false;   // the graph reads what it left in an output that is copied

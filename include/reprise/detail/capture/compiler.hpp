@@ -93,9 +93,8 @@ class Compiler {
       if (shape == 0 && (count == 1 || fixed_.custody().late_state().empty())) continue;
       at_shape(shape, [&](const Sizes& sizes) { prove_packed(sizes, unpack(function_, shape)); });
     }
-    // CUDA refuses to wait for an event that was last recorded in a capture. So after this one, an
-    // event that the function records through CUDA's own calls cannot pass for one that calls
-    // record.
+    // No call records an event that the function records through CUDA itself. After this capture,
+    // CUDA refuses a wait for such an event, which would otherwise return at once.
     tracer_.capture(sizes_at(signature_, last_shape_), 0);
 
     function_.sample = sample_call(signature_, request_.inputs, request_.tolerance);

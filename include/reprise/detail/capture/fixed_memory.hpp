@@ -247,8 +247,7 @@ class FixedMemory {
  private:
   /// What is known of a buffer only while its executable is being made.
   struct Notes {
-    bool constant =
-        false;  ///< It is host data, or a weight of an executable that the function calls.
+    bool constant = false;  ///< It is host data, or a weight of an executable that is called.
     bool pointed_at = false;
     std::optional<std::uint32_t> last_node{};  ///< The last that was seen to point there.
     Range used_with{};  ///< The storage through which the function used it, if it did.
