@@ -14,8 +14,9 @@ function(reprise_add_docs_test kind)
     list(APPEND includes ${REPRISE_DLPACK_INCLUDE_DIR})
   endif()
   add_test(NAME docs.${kind} COMMAND ${CMAKE_COMMAND}
-    -DROOT=${PROJECT_SOURCE_DIR} -DKIND=${kind} "-DCOMPILE=${ARGN};-DREPRISE_COMPILED=1" "-DINCLUDES=${includes}"
-    -DHAS_DLPACK=${REPRISE_DLPACK_INCLUDE_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/compile.cmake)
+    -DROOT=${PROJECT_SOURCE_DIR} -DKIND=${kind} "-DCOMPILE=${ARGN};-DREPRISE_COMPILED=1"
+    "-DINCLUDES=${includes}" -DHAS_DLPACK=${REPRISE_DLPACK_INCLUDE_DIR}
+    -P ${CMAKE_CURRENT_SOURCE_DIR}/compile.cmake)
 endfunction()
 
 # Without CUDA, any compiler takes a kernel for a gpu tag. A `main` in a namespace may not return.
