@@ -27,8 +27,8 @@ ALLOWED = dict(
 # may include the others.
 VALUE_TYPES = {
     f"reprise/{name}.hpp" for name in
-    "complex device_properties dim dtype error event_flags float16 ipc_event_handle save_options "
-    "scalar shape signature tags".split()}
+    "complex device_properties dim dtype error event_flags float4 float8 float16 ipc_event_handle "
+    "save_options scalar shape signature tags".split()}
 
 # Third-party headers, and the folders and files that may include them.
 RESTRICTED = {

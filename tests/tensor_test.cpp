@@ -472,6 +472,19 @@ TEST_CASE("element types have DLPack's codes", "[dlpack]") {
   CHECK(dlpack_type<rp::bfloat16>() == "4/16/1");
   CHECK(dlpack_type<rp::complex<double>>() == "5/128/1");
   CHECK(dlpack_type<bool>() == "6/8/1");
+  CHECK(dlpack_type<rp::float8_e4m3fn>() == "10/8/1");
+  CHECK(dlpack_type<rp::float8_e5m2>() == "12/8/1");
+  CHECK(dlpack_type<rp::float8_e8m0fnu>() == "14/8/1");
+  CHECK(dlpack_type<rp::float4_e2m1fn_x2>() == "17/4/2");
+}
+
+TEST_CASE("DLPack's 4-bit floats are taken only in pairs", "[dlpack]") {
+  using Pair = rp::float4_e2m1fn_x2;
+  DLManagedTensor* managed = rp::to_dlpack(rp::ones<Pair, rp::cpu>({3}));
+  CHECK(managed->dl_tensor.shape[0] == 3);
+  managed->dl_tensor.dtype.lanes = 1;
+  CHECK_ERROR((rp::from_dlpack<Pair, rp::cpu>(managed)), rp::ArgumentError, "4 bits, 2 lanes");
+  managed->deleter(managed);
 }
 
 REPRISE_TEST_BOTH("an imported tensor is deleted once, after its work", "[dlpack]") {

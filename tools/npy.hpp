@@ -37,8 +37,11 @@ namespace npy {
 inline constexpr std::string_view magic = "\x93NUMPY";
 
 /// In the order of `DType`. NumPy has no bfloat16, and saves that of ml_dtypes as two plain bytes.
-inline constexpr std::array<std::string_view, detail::dtype_names.size()> type_codes{
+/// The storage-only types have no code, since plain bytes would not tell them apart. Each is a
+/// record of one byte, whose field has the type's name.
+inline constexpr std::array<std::string_view, 15> type_codes{
     "b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "V2", "f4", "f8", "c8", "c16"};
+static_assert(type_codes.size() == static_cast<std::size_t>(DType::float8_e4m3fn));
 
 template <class... Parts>
 [[noreturn]] void refuse(const Parts&... problem) {
@@ -58,7 +61,8 @@ class HeaderParser {
   explicit HeaderParser(std::string_view source) : rest_(source) {}
 
   Header parse() {
-    std::optional<std::string_view> type;
+    std::optional<DType> type;
+    bool big_endian = false;
     std::optional<bool> fortran_order;
     std::optional<Shape> shape;
     expect("{");
@@ -66,8 +70,13 @@ class HeaderParser {
       const std::string_view key = string();
       expect(":");
       if (key == "descr" && !type) {
-        if (take("[")) refuse("it is a structured array; save each field as an array of its own");
-        type = string();
+        if (take("[")) {
+          type = record();
+        } else {
+          const std::string_view code = string();
+          type = dtype_named(code);
+          big_endian = code.starts_with('>');
+        }
       } else if (key == "fortran_order" && !fortran_order) {
         fortran_order = take("True");
         if (!*fortran_order) expect("False");
@@ -80,7 +89,7 @@ class HeaderParser {
     skip_space();
     if (!rest_.empty()) damaged("its end");
     if (!type || !fortran_order || !shape) refuse("its header lacks descr, fortran_order or shape");
-    return {dtype_named(*type), type->starts_with('>'), *fortran_order, *shape};
+    return {*type, big_endian, *fortran_order, *shape};
   }
 
  private:
@@ -91,12 +100,30 @@ class HeaderParser {
     if (code.starts_with('O')) {
       refuse("it holds pickled Python objects, which are never loaded; save an array of numbers");
     }
+    if (code == "V1" || code == "f1") {
+      refuse(
+          "its elements are single bytes of a type that it does not name; name the type, as in "
+          "array.view([('float8_e4m3fn', 'u1')])");
+    }
     const auto* const found = std::ranges::find(type_codes, code);
     if (found == type_codes.end()) {
       refuse("its element type is '", type.substr(0, shown),
              "'; a tensor holds bool, integers, floats up to float64, or complex numbers");
     }
     return static_cast<DType>(found - type_codes.begin());
+  }
+
+  /// The rest of a list of fields, which must be that of a storage-only type.
+  DType record() {
+    expect("(");
+    const bool has_title = take("(");
+    const auto* const name = std::ranges::find(detail::dtype_names, string());
+    const auto dtype = static_cast<DType>(name - detail::dtype_names.begin());
+    if (has_title || !is_storage_only(dtype) || !take(",") || !take("'|u1'") || !take(")") ||
+        !take("]")) {
+      refuse("it is a structured array; save each field as an array of its own");
+    }
+    return dtype;
   }
 
   [[noreturn]] void damaged(std::string_view expected) const {

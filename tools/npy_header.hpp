@@ -11,12 +11,17 @@
 
 namespace reprise::command {
 
+/// An element type as the header's Python gives it.
+inline std::string npy_type(DType dtype) {
+  if (is_storage_only(dtype)) return detail::text("[('", dtype, "', '|u1')]");
+  return detail::text('\'', size_of(dtype) == 1 ? '|' : '<',
+                      npy::type_codes.at(static_cast<std::size_t>(dtype)), '\'');
+}
+
 /// What precedes the array's bytes in a .npy file of version 1.0.
 inline std::string npy_header(const Array& array) {
   std::string header =
-      detail::text("{'descr': '", size_of(array.dtype) == 1 ? '|' : '<',
-                   npy::type_codes[static_cast<std::size_t>(array.dtype)],
-                   "', 'fortran_order': False, 'shape': (",
+      detail::text("{'descr': ", npy_type(array.dtype), ", 'fortran_order': False, 'shape': (",
                    detail::join(array.shape, [](std::int64_t size) { return size; }),
                    array.shape.rank() == 1 ? "," : "", "), }");
   // Padding starts the data at a multiple of 64 bytes.

@@ -27,10 +27,10 @@ class AnyInputInfo {
   AnyInputInfo(const Info& info) : inside_(detail::Inside::of(info)) {}
 
   /// Declares an input that each call gives as a host value, as with `ScalarInfo`. Throws
-  /// `ArgumentError` for a complex type.
+  /// `ArgumentError` for a complex or storage-only type.
   [[nodiscard]] static AnyInputInfo scalar(std::string name, DType dtype) {
     AnyInputInfo info(std::move(name), dtype, {});
-    if (dtype == DType::complex64 || dtype == DType::complex128)
+    if (dtype == DType::complex64 || dtype == DType::complex128 || is_storage_only(dtype))
       info.refuse("cannot be a scalar of type ", dtype, "; declare a tensor of rank 0");
     info.inside_.scalar = true;
     return info;

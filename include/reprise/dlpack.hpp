@@ -79,7 +79,7 @@ template <Element T, DeviceTag Tag = gpu<>, ManagedDLPack Managed>
   const DLTensor& plain = managed->dl_tensor;
   constexpr DLDataType wanted = dlpack::type_of<T>();
   if (plain.dtype.code != wanted.code || plain.dtype.bits != wanted.bits ||
-      plain.dtype.lanes != 1) {
+      plain.dtype.lanes != wanted.lanes) {
     throw ArgumentError(detail::text("the DLPack tensor holds ", dlpack::describe(plain.dtype),
                                      ", but ", dtype_of<T>, " is ", dlpack::describe(wanted)));
   }

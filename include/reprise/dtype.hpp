@@ -3,6 +3,8 @@
 #include <reprise/complex.hpp>
 #include <reprise/detail/base/element_types.hpp>
 #include <reprise/float16.hpp>
+#include <reprise/float4.hpp>
+#include <reprise/float8.hpp>
 
 #include <concepts>
 #include <cstddef>
@@ -30,7 +32,17 @@ enum class DType : std::uint8_t {
   float64,
   complex64,
   complex128,
+  float8_e4m3fn,
+  float8_e5m2,
+  float8_e8m0fnu,
+  float4_e2m1fn_x2,  ///< One element is a byte that holds two values.
 };
+
+/// Whether it is one of the floats of 8 or 4 bits. Tensors and files hold those, and your own
+/// kernels may use them, but reprise does no arithmetic on them.
+constexpr bool is_storage_only(DType dtype) {
+  return dtype >= DType::float8_e4m3fn && dtype <= DType::float4_e2m1fn_x2;
+}
 
 /// A type that a tensor can hold, const or not.
 template <class T>
@@ -46,12 +58,16 @@ concept FloatElement =
 template <Element T>
 inline constexpr DType dtype_of = static_cast<DType>(detail::element_index<T>);
 
+/// An element type for which `is_storage_only` holds.
+template <class T>
+concept StorageOnlyElement = Element<T> && is_storage_only(dtype_of<T>);
+
 /// The bytes in one element.
 constexpr std::size_t size_of(DType dtype) {
   return detail::dtype_sizes[static_cast<std::size_t>(dtype)];
 }
 
-/// The name as NumPy spells it, such as "float32".
+/// The name as NumPy or PyTorch spells it, such as "float32".
 constexpr std::string_view name_of(DType dtype) {
   return detail::dtype_names[static_cast<std::size_t>(dtype)];
 }

@@ -199,6 +199,8 @@ template <Element T, DeviceTag Tag = gpu<>>
 /// Makes a tensor with 0 in every element, as `full` does.
 template <Element T, DeviceTag Tag = gpu<>>
 [[nodiscard]] Tensor<T, Tag> zeros(const Shape& shape, DeviceOrOrdinal<Tag> device = {}) {
+  static_assert(dtype_of<T> != DType::float8_e8m0fnu,
+                "reprise: float8_e8m0fnu has no zero; use ones or full");
   return full<T, Tag>(shape, T(0), device);
 }
 

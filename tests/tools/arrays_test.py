@@ -78,6 +78,25 @@ class Arrays(CommandTest):
         self.assert_same(rounded, numpy.float32([1, 1 + 2**-6]))
         self.assert_same(widened, numpy.float32([1, -2.5]))
 
+    def test_small_floats_are_bytes_in_a_field_with_their_name(self) -> None:
+        names = ["float8_e4m3fn", "float8_e5m2", "float8_e8m0fnu", "float4_e2m1fn_x2"]
+        bits = numpy.arange(256, dtype="u1").reshape(8, 32)
+        arrays = [bits.view([(name, "u1")]) for name in names]
+        inputs = [Parameter(name, name, bits.shape) for name in names]
+        results = self.copied([npy(numpy.asfortranarray(a)) for a in arrays], inputs)
+        for found, expected in zip(results, arrays):
+            self.assert_same(found, expected)
+
+    def test_small_floats_with_no_name_or_another_are_refused(self) -> None:
+        for code in ("<V1", "<f1"):  # as NumPy saves those of ml_dtypes
+            header = f"{{'descr': '{code}', 'fortran_order': False, 'shape': (8,)}}"
+            self.refuses(1, "array.view([('float8_e4m3fn', 'u1')])", with_header(header))
+        self.refuses(2, "holds float8_e5m2", npy(numpy.zeros(2, [("float8_e5m2", "u1")])))
+        self.refuses(1, "structured array", npy(numpy.zeros(2, [("float8_e5m2", "u2")])))
+        self.refuses(1, "structured array", npy(numpy.zeros(2, [("int8", "u1")])))
+        two_fields = [("float8_e5m2", "u1"), ("more", "u1")]
+        self.refuses(1, "structured array", npy(numpy.zeros(2, two_fields)))
+
     def test_scalars_keep_their_values(self) -> None:
         values = {"bool": True, "int8": -128, "int64": -(2**63), "uint64": 2**64 - 1}
         values |= {"float16": -0.5, "float32": numpy.inf, "float64": 0.1}

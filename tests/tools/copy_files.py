@@ -23,6 +23,8 @@ class Parameter:
 
     @property
     def size(self) -> int:
+        if self.dtype.startswith(("float8_", "float4_")):
+            return math.prod(self.shape)
         each = numpy.dtype(self.dtype.replace("bfloat16", "float16")).itemsize
         return math.prod(self.shape) * each
 

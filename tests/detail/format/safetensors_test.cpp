@@ -61,6 +61,26 @@ TEST_CASE("the weights file names every tensor, aligned and with no gaps", "[for
   CHECK(weights.size() == 8 + header + 37);
 }
 
+TEST_CASE("the weights file names the small floats, and counts 4-bit values singly", "[format]") {
+  const Folder folder;
+  Contents sample = small_sample();
+  sample.add_weight("a", DType::float8_e4m3fn, {3});
+  sample.add_weight("b", DType::float8_e5m2, {});
+  sample.add_weight("c", DType::float8_e8m0fnu, {2});
+  sample.add_weight("d", DType::float4_e2m1fn_x2, {2, 3});
+  sample.add_weight("e", DType::float4_e2m1fn_x2, {});
+  sample.write(folder.file, apart);
+
+  const std::string weights = text_of(weights_of(folder.file));
+  CHECK(Json::parse(weights.substr(8, read_at(raw(weights), 0))) == Json::parse(R"({
+    "a": {"dtype": "F8_E4M3", "shape": [3], "data_offsets": [0, 3]},
+    "b": {"dtype": "F8_E5M2", "shape": [], "data_offsets": [3, 4]},
+    "c": {"dtype": "F8_E8M0", "shape": [2], "data_offsets": [4, 6]},
+    "d": {"dtype": "F4", "shape": [2, 6], "data_offsets": [6, 12]},
+    "e": {"dtype": "F4", "shape": [2], "data_offsets": [12, 13]}})"));
+  CHECK(contents_of(FileReader(folder.file)) == sample);
+}
+
 TEST_CASE("a weights file that is missing, cut or changed is named", "[format]") {
   const Folder folder;
   full_sample().write(folder.file, apart);

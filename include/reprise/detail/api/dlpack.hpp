@@ -20,12 +20,16 @@ namespace reprise::detail::dlpack {
 
 template <Element T>
 constexpr DLDataType type_of() {
-  constexpr std::uint8_t boolean = 6;  // kDLBool, which 0.6 lacks
   using Plain = std::remove_const_t<T>;
+  // Older headers lack these codes: kDLBool came with 0.8, and the small floats with 1.1.
+  if (std::same_as<Plain, bool>) return {6, 8, 1};
+  if (std::same_as<Plain, float8_e4m3fn>) return {10, 8, 1};
+  if (std::same_as<Plain, float8_e5m2>) return {12, 8, 1};
+  if (std::same_as<Plain, float8_e8m0fnu>) return {14, 8, 1};
+  if (std::same_as<Plain, float4_e2m1fn_x2>) return {17, 4, 2};
   DLDataType type{kDLComplex, 8 * sizeof(T), 1};
   if (FloatElement<T>) type.code = std::same_as<Plain, bfloat16> ? kDLBfloat : kDLFloat;
   if (std::integral<T>) type.code = std::is_signed_v<T> ? kDLInt : kDLUInt;
-  if (std::same_as<Plain, bool>) type.code = boolean;
   return type;
 }
 

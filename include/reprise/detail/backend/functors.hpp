@@ -15,7 +15,8 @@
 namespace reprise::detail {
 
 template <class T>
-concept Numeric = Element<T> && !std::same_as<std::remove_const_t<T>, bool>;
+concept Numeric =
+    Element<T> && !StorageOnlyElement<T> && !std::same_as<std::remove_const_t<T>, bool>;
 
 template <class T>
 concept Ordered = Numeric<T> && (std::integral<T> || FloatElement<T>);

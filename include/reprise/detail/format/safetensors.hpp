@@ -26,8 +26,20 @@ namespace reprise::detail::file_format {
 /// The safetensors name of each `DType`, in order. It has no complex128, which is stored as pairs
 /// of doubles.
 inline constexpr std::array<std::string_view, dtype_names.size()> safetensors_dtypes{
-    "BOOL", "I8",  "I16",  "I32", "I64", "U8",  "U16", "U32",
-    "U64",  "F16", "BF16", "F32", "F64", "C64", "F64"};
+    "BOOL", "I8",  "I16", "I32", "I64", "U8",      "U16",     "U32",     "U64", "F16",
+    "BF16", "F32", "F64", "C64", "F64", "F8_E4M3", "F8_E5M2", "F8_E8M0", "F4"};
+
+/// A buffer's shape as safetensors counts it: in doubles for complex128, and in 4-bit values for
+/// packed pairs.
+inline std::vector<std::int64_t> safetensors_shape(const Buffer& buffer) {
+  std::vector<std::int64_t> shape(buffer.shape.begin(), buffer.shape.end());
+  if (buffer.dtype == DType::complex128) shape.push_back(2);
+  if (buffer.dtype == DType::float4_e2m1fn_x2) {
+    if (shape.empty()) shape.push_back(1);
+    shape.back() *= 2;
+  }
+  return shape;
+}
 
 /// The weights among `buffers`, widest elements first: safetensors allows no padding, and this
 /// order aligns them all.
@@ -60,11 +72,9 @@ inline std::string safetensors_header(const std::vector<Buffer>& buffers,
       name = text("buffer.", i);
       while (taken.contains(name)) name += '_';
     }
-    std::vector<std::int64_t> shape(buffer.shape.begin(), buffer.shape.end());
-    if (buffer.dtype == DType::complex128) shape.push_back(2);
     JsonObject tensor;
     tensor.string("dtype", safetensors_dtypes.at(static_cast<std::size_t>(buffer.dtype)));
-    tensor.json("shape", numbers(shape));
+    tensor.json("shape", numbers(safetensors_shape(buffer)));
     tensor.json("data_offsets", numbers(std::array{offset, offset + buffer.bytes()}));
     tensors.json(name, tensor.str());
     offset += buffer.bytes();

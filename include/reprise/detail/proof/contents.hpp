@@ -15,7 +15,7 @@
 
 namespace reprise::detail {
 
-/// All ones: a NaN, which no arithmetic hides.
+/// All ones: a NaN, which no arithmetic hides. Floats of 4 bits have none, and read it as -6.
 inline constexpr std::byte poison{0xff};
 
 template <Backend B>

@@ -17,6 +17,22 @@
 
 namespace reprise::detail {
 
+/// Whether a tolerance forgives the difference between two elements. It forgives none in integers.
+template <class T>
+bool is_close(T expected, T actual, double tolerance) {
+  if constexpr (std::integral<T>) {
+    return false;
+  } else if constexpr (std::same_as<T, float4_e2m1fn_x2>) {
+    return is_close(expected.first(), actual.first(), tolerance) &&
+           is_close(expected.second(), actual.second(), tolerance);
+  } else if constexpr (StorageOnlyElement<T>) {
+    return is_close(static_cast<float>(expected), static_cast<float>(actual), tolerance);
+  } else {
+    const double scale = std::max(1.0, std::abs(double{expected}));
+    return std::isfinite(scale) && std::abs(double{expected} - double{actual}) <= tolerance * scale;
+  }
+}
+
 /// Where `actual` first differs from `expected`, as in "has 3 at element 7 instead of 2". They have
 /// one size, and begin `offset` bytes into their tensors. Without a tolerance any bit counts; with
 /// one, floats match if `|expected - actual| <= tolerance * max(1, |expected|)`.
@@ -27,20 +43,16 @@ inline std::optional<std::string> first_difference(DType dtype, const Bytes& exp
   std::optional<std::string> found;
   if (expected == actual) return found;
   visit_dtype(part_of(dtype), [&]<class T>(T /*type*/) {
-    if constexpr (FloatElement<T> || std::integral<T>) {
+    if constexpr (FloatElement<T> || StorageOnlyElement<T> || std::integral<T>) {
       using Number = std::conditional_t<std::same_as<T, bool>, std::uint8_t, T>;
+      using Shown = std::conditional_t<std::integral<T> && sizeof(T) == 1, int, Number>;
       for (std::size_t at = 0; at < actual.size() && !found; at += sizeof(T)) {
         if (std::memcmp(&expected[at], &actual[at], sizeof(T)) == 0) continue;
         const auto x = read_at<Number>(expected, at);
         const auto y = read_at<Number>(actual, at);
-        if constexpr (FloatElement<T>) {
-          const double scale = std::max(1.0, std::abs(double{x}));
-          if (tolerance && std::isfinite(scale) &&
-              std::abs(double{x} - double{y}) <= *tolerance * scale)
-            continue;
-        }
-        found =
-            text("has ", +y, " at element ", (offset + at) / size_of(dtype), " instead of ", +x);
+        if (tolerance && is_close(x, y, *tolerance)) continue;
+        found = text("has ", Shown{y}, " at element ", (offset + at) / size_of(dtype),
+                     " instead of ", Shown{x});
       }
     }
   });

@@ -36,7 +36,8 @@ struct StoredWord {
 };
 
 /// How the words of a buffer read, or nothing if it is not searched. `int8` is the way to declare
-/// data. A large tensor of numbers is no struct, and would take long to search.
+/// data, and floats of 8 or 4 bits are data too. A large tensor of numbers is no struct, and would
+/// take long to search.
 template <Backend B>
 std::optional<Reading> reading_of(const LiveBuffer<B>& buffer) {
   constexpr std::size_t largest_struct = std::size_t{256} << 10;
@@ -46,7 +47,8 @@ std::optional<Reading> reading_of(const LiveBuffer<B>& buffer) {
   if (dtype == DType::int64) return Reading::integer;
   if (dtype == DType::uint8)
     return buffer.name.empty() ? Reading::pointer : Reading::declared_bytes;
-  if (dtype == DType::int8 || buffer.view.bytes() > largest_struct) return std::nullopt;
+  if (dtype == DType::int8 || is_storage_only(dtype) || buffer.view.bytes() > largest_struct)
+    return std::nullopt;
   return Reading::other_type;
 }
 

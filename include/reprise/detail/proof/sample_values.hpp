@@ -11,6 +11,7 @@
 #include <reprise/dtype.hpp>
 
 #include <algorithm>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -42,6 +43,22 @@ inline Bytes one_of(DType dtype) {
   return one;
 }
 
+/// A float of 8 or 4 bits from random bits. The wide ones stay within 6, the most that 4 bits hold,
+/// and the narrow ones never round to 0.
+template <StorageOnlyElement T>
+T small_float(Block128 bits, Spread spread) {
+  const auto value = [spread](std::uint32_t word, float least) {
+    const float unit = 1 - fraction<float>(word, 0);
+    if (spread == Spread::narrow) return std::max(unit, least);
+    return std::same_as<T, float8_e8m0fnu> ? std::max(6 * unit, least) : 12 * unit - 6;
+  };
+  if constexpr (std::same_as<T, float4_e2m1fn_x2>) {
+    return T(value(bits.x, 0.5F), value(bits.y, 0.5F));
+  } else {
+    return T(value(bits.x, 0x1p-8F));
+  }
+}
+
 inline Bytes generated(DType dtype, std::size_t bytes, Draw draw, Spread spread) {
   if (!is_floating(dtype)) return repeated(spread == Spread::wide ? one_of(dtype) : Bytes{}, bytes);
   Bytes sample(bytes);
@@ -52,6 +69,9 @@ inline Bytes generated(DType dtype, std::size_t bytes, Draw draw, Spread spread)
         const auto unit = 1 - fraction<T>(bits.x, bits.y);
         write_at(sample, at, T(spread == Spread::narrow ? unit : 16 * unit - 8));
       }
+    } else if constexpr (StorageOnlyElement<T>) {
+      for (std::size_t at = 0; at < bytes; ++at)
+        write_at(sample, at, small_float<T>(philox(draw, at), spread));
     }
   });
   return sample;
