@@ -68,6 +68,15 @@ struct Rectify {
   }
 };
 
+/// Reads through a pointer, but writes through one that only a replay can find.
+struct RectifyHidden {
+  const float* values;
+  std::uint64_t inverted_address;
+  REPRISE_HOST_DEVICE void operator()(std::int64_t i) const {
+    if (values[i] < 0) reinterpret_cast<float*>(~inverted_address)[i] = 0;
+  }
+};
+
 /// The limit and the stale padding after it read as an address.
 struct Limit {
   float* out;
@@ -200,6 +209,7 @@ REPRISE_TEST_BOTH("an input that the adopted graph writes to is copied", "[adopt
   const auto adopted = compiled_then_loaded(original);
   CHECK_THAT(reasons(adopted)[0],
              ContainsSubstring(result == 0 ? "shares memory" : "writes to it"));
+  CHECK_THAT(reasons(adopted)[0], ContainsSubstring("list it in AdoptOptions::in_place"));
   const auto mine = floats<TestType>({3, 4});
   CHECK(values(adopted(mine)) == Values{18, 24});
   CHECK(mine.to_vector() == Values{3, 4});
@@ -217,6 +227,72 @@ REPRISE_TEST_BOTH("a write to an input is seen though the sample does not cause 
   const auto mine = rp::full<float, TestType>({16}, -3);
   CHECK(values(adopted(mine)) == Values{0, 0});
   CHECK(mine.to_vector() == Values(16, -3));
+}
+
+REPRISE_TEST_BOTH("an adopted graph updates an in-place input, patched or copied", "[adopt]") {
+  require_device<TestType>();
+  const Framework<TestType> f;
+  const auto total = f.holding(0, {1, 2});
+  const std::int64_t result = GENERATE(2, 0);  // an output in the input's memory has both copied
+  rp::AdoptOptions<TestType> options{.in_place = {"total"}};
+  if (GENERATE(true, false)) options.scratch = {f.all()};
+  const auto original = f.adopt(
+      [&] {
+        affine<TestType>(f.at(0), f.at(1), 1, f.at(0));
+        affine<TestType>(f.at(result), f.at(0), 1);
+      },
+      {{"total", total}, {"x", f.holding(1, {3, 4})}}, {{"y", f.tensor(result)}}, options);
+  CHECK(total.to_vector() == Values{1, 2});
+  const auto adopted = compiled_then_loaded(original);
+  CHECK(rp::detail::text(adopted) ==
+        "Executable(total: in_place float32[2], x: float32[2]) -> float32[2]");
+  CHECK(reasons(adopted)[0].empty() == (result != 0));
+  CHECK_NOTHROW(adopted.verify());
+  CHECK(total.to_vector() == Values{1, 2});
+
+  const auto mine = floats<TestType>({10, 20, 30});
+  const auto x = floats<TestType>({1, 2});
+  CHECK(values(adopted(mine.slice(0, 2), x)) == Values{11, 22});
+  CHECK(values(adopted(mine.slice(1, 3), x)) == Values{23, 32});  // not aligned
+  CHECK(mine.to_vector() == Values{11, 23, 32});
+  CHECK(x.to_vector() == Values{1, 2});
+  CHECK_ERROR(adopted(x.as_const(), x), rp::ArgumentError, "'total' is const");
+}
+
+REPRISE_TEST_BOTH("an in-place input that a table points to is copied both ways", "[adopt]") {
+  require_device<TestType>();
+  const Framework<TestType> f;
+  const std::vector<std::uint64_t> twice(2, rp::detail::address_of(f.at(0)));
+  const auto table = rp::Tensor<std::uint64_t, TestType>::from_host(twice, {2});
+  const auto* pointers = reinterpret_cast<const float* const*>(table.data());
+  const auto x = f.holding(0, {1, 2});
+  const auto doubling = compiled_then_loaded(
+      f.adopt([&] { rp::for_each_index<TestType>(2, AddThrough{f.at(0), pointers}); }, {{"x", x}},
+              {}, {.in_place = {"x"}}));
+  CHECK(x.to_vector() == Values{1, 2});
+  CHECK(reasons(doubling)[0] == "device memory holds a pointer to it");
+  const auto first = floats<TestType>({3, 4});
+  const auto second = floats<TestType>({5, 6});
+  doubling(first);
+  doubling.on(rp::Stream<TestType>())(second);
+  doubling(first);
+  CHECK(first.to_vector() == Values{12, 16});
+  CHECK(second.to_vector() == Values{10, 12});
+}
+
+REPRISE_TEST_BOTH("a missed write to an in-place input is seen, whatever the sample", "[adopt]") {
+  require_device<TestType>();
+  const Framework<TestType> f;
+  const float sample = GENERATE(1.0F, -1.0F);
+  const auto x = f.holding(0, Values(16, sample));
+  const RectifyHidden rectify{f.at(0), ~rp::detail::address_of(f.at(0))};
+  const auto adopted = f.adopt([&] { rp::for_each_index<TestType>(16, rectify); }, {{"x", x}}, {},
+                               {.in_place = {"x"}});
+  CHECK(x.to_vector() == Values(16, sample));
+  const auto mine = rp::full<float, TestType>({16}, -3);
+  adopted(mine);
+  CHECK(mine.to_vector() == Values(16, 0));
+  CHECK_ERROR(adopted(x), rp::ArgumentError, "'x' is written to, but overlaps");
 }
 
 REPRISE_TEST_BOTH("a missed pointer is seen though it only feeds undeclared state", "[adopt]") {
@@ -375,6 +451,10 @@ REPRISE_TEST_BOTH("a wrong description of a graph is refused, and changes nothin
               "overlaps 'w'");
   CHECK_ERROR(f.adopt(work, {{"x", x}}, {{"y", y}, {"y", x}}), rp::ArgumentError, "two outputs");
   CHECK_ERROR(f.adopt(work, {{"x", {}}}, {{"y", y}}), rp::ArgumentError, "no storage");
+  CHECK_ERROR(f.adopt(work, {{"x", x}}, {{"y", y}}, {.in_place = {"y"}}), rp::ArgumentError,
+              "lists 'y', which is no input");
+  CHECK_ERROR(f.adopt(work, {{"x", x.as_const()}}, {{"y", y}}, {.in_place = {"x"}}),
+              rp::ArgumentError, "'x' is const");
   CHECK(x.to_vector() == Values{1, 2});
   CHECK(y.to_vector() == Values{3, 4});
 }

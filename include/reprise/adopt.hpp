@@ -33,6 +33,11 @@ struct AdoptOptions {
   /// Promises that no kernel writes to a `__device__` variable. With no `Recorder` that cannot be
   /// known, so without this promise calls take turns, unless all their kernels are reprise's own.
   bool writes_no_variables = false;
+
+  /// The names of the inputs that the graph updates, as with `InputInfo::in_place`. Each call then
+  /// writes to its argument. If the graph is seen to write to any other input, it gets a copy of
+  /// that one, and the caller's tensor keeps its values.
+  std::vector<std::string> in_place{};
 };
 
 #if REPRISE_WITH_CUDA

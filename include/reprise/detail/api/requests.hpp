@@ -12,9 +12,11 @@
 #include <reprise/outputs.hpp>
 #include <reprise/tensor.hpp>
 
+#include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <span>
+#include <string>
 #include <tuple>
 #include <type_traits>
 #include <utility>
@@ -126,6 +128,14 @@ Executable<Tag> adopt_erased(typename BackendOf<Tag>::ForeignGraph graph,
     const Shape& shape = tensor.shape();
     request.inputs.push_back({name, tensor.dtype(), {shape.begin(), shape.end()}});
     arguments.push_back(Inside::of(tensor));
+    if (std::ranges::count(options.in_place, name) == 0) continue;
+    if (tensor.read_only())
+      throw ArgumentError(text("the input '", name, "' is const, so it cannot be in place"));
+    request.inputs.back().in_place = true;
+  }
+  for (const std::string& name : options.in_place) {
+    if (std::ranges::count(request.inputs, name, &InputRequest::name) == 0)
+      throw ArgumentError(text("AdoptOptions::in_place lists '", name, "', which is no input"));
   }
   for (const auto& [name, tensor] : outputs) {
     request.output_names.push_back(name);

@@ -133,7 +133,8 @@ class Adopter {
   std::vector<Anchor> anchors_for(const CopyReasons& reasons, HomeOf home_of) const {
     std::vector<Anchor> anchors;
     for (std::uint32_t i = 0; i < reasons.size(); ++i) {
-      if (!reasons[i].empty() && arguments_[i].bytes() != 0) anchors.push_back({i, home_of(i)});
+      if (!reasons[i].empty() && arguments_[i].bytes() != 0)
+        anchors.push_back({i, home_of(i), parameter(i).in_place});
     }
     return anchors;
   }
@@ -197,8 +198,11 @@ class Adopter {
       } else if (std::ranges::count_if(arguments_, overlaps) > 1 ||
                  std::ranges::any_of(request_.buffers, overlaps, &DeclaredBuffer<B>::view)) {
         reasons[i] = "it shares memory with another argument, a weight or state";
-      } else if (i < inputs_ && written_[i]) {
-        reasons[i] = "the graph writes to it";
+      }
+      if (i < inputs_ && written_[i] && !parameter(i).in_place) {
+        reasons[i] = text(reasons[i], reasons[i].empty() ? "" : ", and ",
+                          "the graph writes to it; list it in AdoptOptions::in_place if the caller "
+                          "should see that");
       }
     }
     return reasons;
@@ -288,7 +292,31 @@ class Adopter {
       if (!others_match) return "other memory differs";
       if (auto found = judge.mismatch(results)) return found;
     }
+    if (misses_a_write(plan, reasons)) return "it writes to the old place of an input";
     return std::nullopt;
+  }
+
+  /// Whether a write to a patched in-place input still goes to its old place. Results show that
+  /// only if the sample causes the write, so the other values get a run too. Its results are not
+  /// judged: with zeros for indices, writes may race.
+  bool misses_a_write(const Plan& plan, const CopyReasons& reasons) {
+    std::vector<std::size_t> patched;
+    for (std::size_t i = 0; i < inputs_; ++i) {
+      if (parameter(i).in_place && reasons[i].empty()) patched.push_back(i);
+    }
+    const auto misses = [&](const std::vector<Bytes>& values, const std::vector<Bytes>& old) {
+      put_back();
+      for (const std::size_t i : patched) arguments_[i].upload(old[i], stream_);
+      const auto changed = [&](std::size_t i) {
+        return contents_of(arguments_[i], stream_) != old[i];
+      };
+      bool missed = false;
+      const GuardedTensors<B> fresh(arguments_, request_.scratch, std::byte{0}, stream_);
+      run(plan, fresh.views(), values, std::byte{0},
+          [&] { missed = std::ranges::any_of(patched, changed); });
+      return missed;
+    };
+    return !patched.empty() && (misses(sample_, other_) || misses(other_, sample_));
   }
 
   void spoil_old_places(const CopyReasons& reasons, std::byte filler) {
