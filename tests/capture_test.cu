@@ -98,6 +98,38 @@ REPRISE_TEST_BOTH("a write is refused also when the sample hides it", "[capture]
               "sets the seed");
 }
 
+REPRISE_TEST_BOTH("a function can ask whether it is being captured, and so skip a read",
+                  "[capture]") {
+  require_device<TestType>();
+  int captures = 0;
+  int reads = 0;
+  const auto twice = unary<TestType>([&](const Floats<TestType>& x) {
+    CHECK(rp::mem_get_info<TestType>().free > 0);
+    if (rp::is_current_stream_capturing<TestType>()) {
+      ++captures;
+    } else if (!x.to_vector().empty()) {
+      ++reads;
+    }
+    return x + x;
+  });
+  CHECK(captures > 0);
+  CHECK(reads > 0);
+  CHECK_FALSE(rp::is_current_stream_capturing<TestType>());
+  CHECK(values(twice(floats<TestType>({1, 2}))) == Values{2, 4});
+}
+
+REPRISE_TEST_BOTH("another's capture shows only while its stream is current", "[capture]") {
+  require_device<TestType>();
+  using Graphs = typename rp::detail::BackendOf<TestType>::Graphs;
+  const rp::Stream<TestType> stream;
+  Graphs::begin_capture(stream.native_handle());
+  CHECK_FALSE(rp::is_current_stream_capturing<TestType>());
+  const rp::StreamGuard guard(stream);
+  CHECK(rp::is_current_stream_capturing<TestType>());
+  static_cast<void>(Graphs::end_capture(stream.native_handle()));
+  CHECK_FALSE(rp::is_current_stream_capturing<TestType>());
+}
+
 REPRISE_TEST_BOTH("a tensor that is declared in part is kept whole", "[capture]") {
   require_device<TestType>();
   const auto whole = floats<TestType>({1, 2, 3, 4});

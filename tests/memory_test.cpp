@@ -342,3 +342,15 @@ REPRISE_TEST_BOTH("borrowing a stream mid-capture is refused, and the capture go
   CHECK_ERROR(foreign.borrow(), rp::CaptureError, "borrow it before");
   CHECK_NOTHROW(Backend::Graphs::end_capture(foreign.handle));
 }
+
+REPRISE_TEST_BOTH("a device reports its free and total memory", "[memory]") {
+  require_device<TestType>();
+  const auto held = bytes<TestType>(64 * mebibyte);
+  const auto [free, total] = rp::mem_get_info<TestType>();
+  CHECK(total == rp::get_device_properties<TestType>().total_memory);
+  CHECK(free > 0);
+  CHECK(free < total);
+  // The host takes pages only once they are written.
+  if (rp::GpuTag<TestType>) CHECK(free <= total - rp::memory_reserved<TestType>());
+  CHECK_ERROR(rp::mem_get_info<TestType>(99), rp::ArgumentError, "device count");
+}

@@ -1,7 +1,7 @@
 #pragma once
 
-// The caching allocator behind tensors. Figures are in bytes, for one device, and leave out pinned
-// and borrowed memory.
+// A device's memory, and the caching allocator behind tensors. Figures are in bytes, for one
+// device. The allocator's leave out pinned and borrowed memory.
 
 #include <reprise/detail/api/memory.hpp>
 #include <reprise/device.hpp>
@@ -11,6 +11,21 @@
 #include <optional>
 
 namespace reprise {
+
+/// What `mem_get_info` returns.
+struct MemoryInfo {
+  std::size_t free = 0;   ///< What no process has taken. The allocator's cache counts as taken.
+  std::size_t total = 0;  ///< As in `DeviceProperties::total_memory`.
+};
+
+/// The free and total memory of a device, or of the host for `cpu`. It starts the device.
+template <DeviceTag Tag = gpu<>>
+[[nodiscard]] MemoryInfo mem_get_info(DeviceOrOrdinal<Tag> device = {}) {
+  using B = detail::BackendOf<Tag>;
+  [[maybe_unused]] const typename B::RelaxedCaptureMode relaxed;
+  init<Tag>(device);
+  return {B::free_memory(device.index()), device.properties().total_memory};
+}
 
 /// The bytes that live tensors and executables hold, with each block rounded up to 512.
 template <DeviceTag Tag = gpu<>>

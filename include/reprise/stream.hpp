@@ -171,6 +171,14 @@ template <DeviceTag Tag = gpu<>>
       detail::ContextOf<Tag>::of(device.index()).current_stream());
 }
 
+/// Whether work on a device's current stream is being captured into a graph, by `compile` or by
+/// other code. It is false in the eager runs of `compile`, and does not start the device.
+template <DeviceTag Tag = gpu<>>
+[[nodiscard]] bool is_current_stream_capturing(DeviceOrOrdinal<Tag> device = {}) {
+  return is_initialized<Tag>(device) &&
+         detail::BackendOf<Tag>::is_capturing(current_stream<Tag>(device).native_handle());
+}
+
 /// Makes `stream` current on its device, and that device current, for the calling thread.
 template <DeviceTag Tag>
 void set_current_stream(const Stream<Tag>& stream) {

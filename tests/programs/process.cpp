@@ -126,6 +126,8 @@ void including_headers_starts_nothing() {
   // Nor do questions and seeds.
   EXPECT(rp::memory_allocated<rp::cpu>() == 0 && !rp::get_device_name<rp::cpu>().empty());
   rp::manual_seed_all<rp::cpu>(1);
+  rp::set_rng_state<rp::cpu>(rp::get_rng_state<rp::cpu>());
+  EXPECT(rp::initial_seed<rp::cpu>() == 1 && !rp::is_current_stream_capturing<rp::cpu>());
   rp::empty_cache<rp::cpu>();
   EXPECT(!rp::is_initialized<rp::cpu>());
   rp::init<rp::cpu>();

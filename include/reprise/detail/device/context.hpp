@@ -20,9 +20,15 @@ namespace reprise::detail {
 /// A device's seed, and how many draws have been taken from it.
 class Generator {
  public:
-  void seed(std::uint64_t value) {
+  /// The draw that `take` would give next.
+  [[nodiscard]] Draw next() {
     const std::scoped_lock lock(mutex_);
-    next_ = {value, 0};
+    return next_;
+  }
+
+  void set_next(Draw next) {
+    const std::scoped_lock lock(mutex_);
+    next_ = next;
   }
 
   Draw take(std::uint64_t count) {
