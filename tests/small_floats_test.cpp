@@ -138,7 +138,7 @@ REPRISE_TEST_BOTH("small floats that read as an address are data", "[file]") {
   const std::vector<rp::detail::Address> words(1, rp::detail::address_of(unrelated.data()));
   const Any weight = Any::from_bytes(std::as_bytes(std::span(words)), rp::DType::float8_e5m2, {8});
   const auto compiled =
-      rp::compile<TestType>([&] { return weight; }, {.weights = {{"weight", weight}}});
+      rp::compile<TestType>([&] { return Any(weight); }, {.weights = {{"weight", weight}}});
   const rp::test::TemporaryFile file;
   compiled.save(file.path());
   CHECK(rp::Executable<TestType>::load(file.path())()[0].to_bytes() == weight.to_bytes());
