@@ -29,8 +29,18 @@ std::shared_ptr<Engine<GpuBackend>> CaptureEntry<GpuBackend>::adopt(
   GpuBackend::require_devices();
 }
 template <>
-std::shared_ptr<Engine<GpuBackend>> PackageEntry<GpuBackend>::load(const FileReader& /*file*/,
-                                                                   const LoadRequest& /*request*/) {
+Engines<GpuBackend> PackageEntry<GpuBackend>::load(const OpenFile& /*file*/,
+                                                   const LoadRequest& /*request*/) {
+  GpuBackend::require_devices();
+}
+template <>
+Engines<GpuBackend> PackageEntry<GpuBackend>::clone(const Members<GpuBackend>& /*members*/) {
+  GpuBackend::require_devices();
+}
+template <>
+void PackageEntry<GpuBackend>::save_bundle(const Members<GpuBackend>& /*members*/,
+                                           const std::filesystem::path& /*path*/,
+                                           const SaveOptions& /*options*/) {
   GpuBackend::require_devices();
 }
 template <>

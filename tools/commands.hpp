@@ -8,6 +8,7 @@
 #include <reprise/bench/result.hpp>
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,7 @@ namespace reprise::command {
 /// The parsed command line. Each subcommand reads only the options that it has flags for.
 struct Options {
   std::string file;
+  std::optional<std::string> entry;  ///< The name of one of the file's functions.
   int device = 0;
   std::uint64_t seed = 0;
   std::vector<std::string> inputs;  ///< NAME=FILE, or NAME=VALUE for a scalar.

@@ -2,7 +2,8 @@
 
 // One shape's graph in Graphviz's language.
 
-#include <reprise/detail/program/package.hpp>
+#include <reprise/detail/package/entry.hpp>
+#include <reprise/detail/program/bundle.hpp>
 
 #include <cstddef>
 #include <cstdint>
@@ -19,8 +20,9 @@ namespace reprise::command {
 
 /// Nodes are boxes, joined by their dependencies. Inputs and outputs are ovals, with a dashed line
 /// to each node that is given their address or value.
-inline void print_dot(std::ostream& out, const detail::Package& package, const detail::Plan& plan) {
-  const detail::SavedFunction& function = package.only_function();
+inline void print_dot(std::ostream& out, const detail::OpenFile& file, const detail::Plan& plan) {
+  const detail::SavedFunction& function = file.function();
+  const detail::Code code = detail::code_of(*file.package, function);
   const Signature& signature = function.signature;
   out << "digraph executable {\n  node [shape=box, fontname=Helvetica];\n";
   const auto print_parameters = [&](const char* kind, const std::vector<Parameter>& parameters) {
@@ -32,7 +34,7 @@ inline void print_dot(std::ostream& out, const detail::Package& package, const d
   print_parameters("input", signature.inputs);
   print_parameters("output", signature.outputs);
   for (std::size_t i = 0; i < plan.graph.nodes.size(); ++i) {
-    const NodeText node = describe(plan.graph.nodes[i], package.code, qualified_name);
+    const NodeText node = describe(plan.graph.nodes[i], code, qualified_name);
     out << "  node" << i << " [label=\"" << i << ": " << dot_text(node.name) << "\\n"
         << node.size << "\"];\n";
   }

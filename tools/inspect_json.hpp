@@ -34,9 +34,11 @@ inline Json parameters_json(const Signature& signature, const std::vector<Parame
   return list;
 }
 
-inline Json buffers_json(const std::vector<detail::Buffer>& buffers, detail::Role role) {
+/// `buffers` are those of a package, or a function's views of them.
+template <class Buffers>
+Json buffers_json(const Buffers& buffers, detail::Role role) {
   Json list = Json::array();
-  for (const detail::Buffer& buffer : buffers) {
+  for (const auto& buffer : buffers) {
     if (buffer.role != role) continue;
     list.push_back({{"name", buffer.name},
                     {"dtype", name_of(buffer.dtype)},
@@ -64,12 +66,42 @@ inline Json requirements_json(const std::optional<DeviceRequirements>& needs) {
           {"heap_bytes", needs->heap_bytes}};
 }
 
-/// `sizes` are those of the shape that `summary` counts.
-inline Json inspection_json(const detail::Package& package, const Summary& summary,
+inline Json functions_json(const detail::Package& package) {
+  Json list = Json::array();
+  for (const detail::Function& function : package.functions) {
+    list.push_back({{"name", detail::name_in(package, function)},
+                    {"signature", detail::text(function.signature)}});
+  }
+  return list;
+}
+
+inline Json totals_json(const std::vector<Total>& totals) {
+  Json object = Json::object();
+  for (const Total& total : totals) object[std::string(total.name)] = total.value;
+  return object;
+}
+
+/// A bundle as a whole.
+inline Json overview_json(const detail::Package& package, const Summary& summary) {
+  return {{"functions", functions_json(package)},
+          {"architecture", package.target},
+          {"weights", buffers_json(package.buffers, detail::Role::weight)},
+          {"state", buffers_json(package.buffers, detail::Role::state)},
+          {"contents", contents_json(summary.contents)},
+          {"requirements", requirements_json(summary.requirements)},
+          {"bytes", totals_json(summary.bytes)}};
+}
+
+/// One function. `sizes` are those of the shape that `summary` counts.
+inline Json inspection_json(const detail::OpenFile& file, const Summary& summary,
                             const std::vector<std::int64_t>& sizes) {
-  const detail::SavedFunction& function = package.only_function();
+  const detail::Package& package = *file.package;
+  const detail::SavedFunction& function = file.function();
+  const std::vector<detail::BufferView> views = detail::views_of(package, function);
   const Signature& signature = function.signature;
-  Json root{{"signature", detail::text(signature)},
+  Json root{{"function", detail::name_in(package, function)},
+            {"functions", functions_json(package)},
+            {"signature", detail::text(signature)},
             {"architecture", package.target},
             {"shapes", detail::shape_count(signature)},
             {"variants", function.variants.size()},
@@ -77,12 +109,12 @@ inline Json inspection_json(const detail::Package& package, const Summary& summa
             {"inputs", parameters_json(signature, signature.inputs)},
             {"outputs", parameters_json(signature, signature.outputs)},
             {"kernels", Json::array()},
-            {"weights", buffers_json(package.buffers, detail::Role::weight)},
-            {"state", buffers_json(package.buffers, detail::Role::state)},
+            {"weights", buffers_json(views, detail::Role::weight)},
+            {"state", buffers_json(views, detail::Role::state)},
             {"sample", nullptr},
             {"contents", contents_json(summary.contents)},
             {"requirements", requirements_json(summary.requirements)},
-            {"metadata", package.metadata}};
+            {"metadata", function.metadata}};
   for (std::size_t i = 0; i < sizes.size(); ++i) {
     const Dim& dim = signature.dims[i];
     Json entry{{"name", dim.name()},
@@ -97,8 +129,8 @@ inline Json inspection_json(const detail::Package& package, const Summary& summa
     }
     root["dims"].push_back(entry);
   }
-  for (std::size_t i = 0; i < package.code.kernels.size(); ++i) {
-    const detail::Kernel& kernel = package.code.kernels[i];
+  for (std::size_t i = 0; i < summary.kernels.size(); ++i) {
+    const detail::Kernel& kernel = summary.kernels[i];
     root["kernels"].push_back({{"name", kernel.name},
                                {"module", kernel.module ? Json(*kernel.module) : Json()},
                                {"launches", summary.launches[i]}});
@@ -106,8 +138,8 @@ inline Json inspection_json(const detail::Package& package, const Summary& summa
   if (const auto& sample = function.sample) {
     root["sample"]["tolerance"] = sample->tolerance ? Json(*sample->tolerance) : Json();
   }
-  for (const Total& total : summary.bytes) root["bytes"][std::string(total.name)] = total.value;
-  for (const Total& total : summary.nodes) root["nodes"][std::string(total.name)] = total.value;
+  root["bytes"] = totals_json(summary.bytes);
+  root["nodes"] = totals_json(summary.nodes);
   return root;
 }
 

@@ -69,16 +69,45 @@ inline std::vector<Row> requirement_rows(const std::optional<DeviceRequirements>
           {"heap limit", limit(needs->heap_bytes)}};
 }
 
-/// `sizes` are those of the shape that `summary` counts.
-inline void print_text(std::ostream& out, const detail::Package& package, const Summary& summary,
+inline void print_section(std::ostream& out, const std::string& title,
+                          const std::vector<Row>& rows) {
+  if (rows.empty()) return;
+  out << '\n' << printable(title) << '\n';
+  print_table(out, rows, "  ");
+}
+
+inline void print_totals(std::ostream& out, const Summary& summary) {
+  std::vector<Row> rows;
+  rows.reserve(summary.bytes.size());
+  for (const Total& total : summary.bytes)
+    rows.push_back({std::string(total.name), format_bytes(total.value)});
+  print_section(out, "Sizes", rows);
+  print_section(out, "Contents", contents_rows(summary.contents));
+  print_section(out, "Requirements", requirement_rows(summary.requirements));
+}
+
+inline void print_functions(std::ostream& out, const detail::Package& package) {
+  std::vector<Row> rows;
+  rows.reserve(package.functions.size());
+  for (const detail::Function& function : package.functions)
+    rows.push_back({function.name, detail::text(function.signature)});
+  print_section(out, "Functions", rows);
+}
+
+/// A bundle as a whole.
+inline void print_overview(std::ostream& out, const detail::Package& package,
+                           const Summary& summary) {
+  print_table(out, {Row{"Device", package.target}});
+  print_functions(out, package);
+  print_totals(out, summary);
+}
+
+/// One function. `sizes` are those of the shape that `summary` counts.
+inline void print_text(std::ostream& out, const detail::OpenFile& file, const Summary& summary,
                        const std::vector<std::int64_t>& sizes) {
-  const detail::SavedFunction& function = package.only_function();
+  const detail::Package& package = *file.package;
+  const detail::SavedFunction& function = file.function();
   const Signature& signature = function.signature;
-  const auto section = [&](const std::string& title, const std::vector<Row>& rows) {
-    if (rows.empty()) return;
-    out << '\n' << printable(title) << '\n';
-    print_table(out, rows, "  ");
-  };
   std::string shapes = detail::text(detail::shape_count(signature), ", in ",
                                     detail::counted(function.variants.size(), "variant"));
   std::string at;
@@ -86,36 +115,32 @@ inline void print_text(std::ostream& out, const detail::Package& package, const 
     shapes += detail::text("; ", signature.dims[i]);
     at += detail::text(i == 0 ? " at " : ", ", signature.dims[i].name(), '=', sizes[i]);
   }
-  print_table(out, {{"Signature", detail::text(signature)},
-                    {"Device", package.target},
-                    {"Shapes", shapes},
-                    {"Sample", sample_text(function)}});
-  section("Inputs", parameter_rows(signature, signature.inputs));
-  section("Outputs", parameter_rows(signature, signature.outputs));
-
-  std::vector<Row> rows;
-  rows.reserve(summary.bytes.size());
-  for (const Total& total : summary.bytes)
-    rows.push_back({std::string(total.name), format_bytes(total.value)});
-  section("Sizes", rows);
-  section("Contents", contents_rows(summary.contents));
-  section("Requirements", requirement_rows(summary.requirements));
+  std::vector<Row> rows{{"Signature", detail::text(signature)},
+                        {"Device", package.target},
+                        {"Shapes", shapes},
+                        {"Sample", sample_text(function)}};
+  if (package.bundle) rows.insert(rows.begin(), Row{"Function", function.name});
+  print_table(out, rows);
+  if (package.bundle) print_functions(out, package);
+  print_section(out, "Inputs", parameter_rows(signature, signature.inputs));
+  print_section(out, "Outputs", parameter_rows(signature, signature.outputs));
+  print_totals(out, summary);
 
   rows.clear();
   for (const Total& total : summary.nodes) {
     if (total.value != 0) rows.push_back({std::string(total.name), detail::text(total.value)});
   }
-  section("Nodes" + at, rows);
+  print_section(out, "Nodes" + at, rows);
 
   rows.clear();
-  for (std::size_t i = 0; i < package.code.kernels.size(); ++i) {
-    rows.push_back({detail::text(summary.launches[i]), package.code.kernels[i].name});
+  for (std::size_t i = 0; i < summary.kernels.size(); ++i) {
+    rows.push_back({detail::text(summary.launches[i]), summary.kernels[i].name});
   }
-  section("Kernels, and their launches" + at, rows);
+  print_section(out, "Kernels, and their launches" + at, rows);
 
   rows.clear();
-  for (const auto& [key, value] : package.metadata) rows.push_back({key, value});
-  section("Metadata", rows);
+  for (const auto& [key, value] : function.metadata) rows.push_back({key, value});
+  print_section(out, "Metadata", rows);
 }
 
 }  // namespace reprise::command

@@ -3,6 +3,7 @@
 // A file on the device that its architecture calls for.
 
 #include <reprise/any_tensor.hpp>
+#include <reprise/bundle.hpp>
 #include <reprise/device.hpp>
 #include <reprise/executable.hpp>
 #include <reprise/file.hpp>
@@ -44,12 +45,12 @@ bool has_too_few_multiprocessors(const SavedFile& file, int device) {
 
 /// Makes the device current, and loads the file there.
 template <DeviceTag Tag>
-Executable<Tag> load(const SavedFile& file, const Options& options, Replay replay) {
+Bundle<Tag> load(const SavedFile& file, const Options& options, Replay replay) {
   set_device<Tag>(options.device);
   manual_seed<Tag>(options.seed, options.device);
   try {
-    return Executable<Tag>::load(file, {.verify = replay == Replay::check,
-                                        .fewer_multiprocessors = options.fewer_multiprocessors});
+    return Bundle<Tag>::load(file, {.verify = replay == Replay::check,
+                                    .fewer_multiprocessors = options.fewer_multiprocessors});
   } catch (const IncompatibleDevice& error) {
     if (options.fewer_multiprocessors || !has_too_few_multiprocessors<Tag>(file, options.device))
       throw;
@@ -58,12 +59,15 @@ Executable<Tag> load(const SavedFile& file, const Options& options, Replay repla
   }
 }
 
-/// A loaded file with its arguments on the device, ready to be called on the current stream.
+/// A loaded file of one function with its arguments on the device, ready to be called on the
+/// current stream.
 template <DeviceTag Tag>
 class Loaded {
  public:
   Loaded(const SavedFile& file, const Inputs& inputs, const Options& options)
-      : executable_(load<Tag>(file, options, options.no_verify ? Replay::skip : Replay::check)) {
+      : executable_(
+            load<Tag>(file, options,
+                      options.no_verify ? Replay::skip : Replay::check)[file.functions().front()]) {
     for (std::size_t i = 0; i < inputs.each.size(); ++i) {
       const Parameter& parameter = file.signature().inputs[i];
       const auto& [value, array, path] = inputs.each[i];

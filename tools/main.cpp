@@ -64,7 +64,12 @@ void add_dims(CLI::App& app, Options& options) {
 CLI::App& add_file_command(CLI::App& app, Options& options, const std::string& name,
                            const std::string& purpose, const std::string& examples) {
   CLI::App& command = *app.add_subcommand(name, purpose);
-  command.add_option("FILE", options.file, "A saved executable")->required()->type_name("");
+  command.add_option("FILE", options.file, "A saved executable or bundle")
+      ->required()
+      ->type_name("");
+  const auto choose = [&options](const std::string& entry) { options.entry = entry; };
+  command.add_option_function<std::string>("--entry", choose, "One of a bundle's functions")
+      ->type_name("NAME");
   command.footer("Example:\n  " + examples);
   return command;
 }
@@ -149,7 +154,7 @@ void add_verify(CLI::App& app, Options& options) {
 
 /// Returns the exit status, unless it throws.
 int execute(int argc, const char* const* argv) {
-  CLI::App app("Inspects, runs and times the files that Executable::save writes.", "reprise");
+  CLI::App app("Inspects, runs and times saved executables and bundles.", "reprise");
   app.set_version_flag("--version", "reprise " REPRISE_VERSION, "Print the version and exit");
   app.require_subcommand(0, 1);  // requiring one would hide a misspelt one from the message
   Options options;

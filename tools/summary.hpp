@@ -2,6 +2,7 @@
 
 // The counts that `inspect` reports, in whichever form.
 
+#include <reprise/detail/program/bundle.hpp>
 #include <reprise/detail/program/code.hpp>
 #include <reprise/detail/program/node_traits.hpp>
 #include <reprise/detail/program/package.hpp>
@@ -10,6 +11,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string_view>
 #include <vector>
 
@@ -21,11 +23,12 @@ struct Total {
 };
 
 struct Summary {
-  std::vector<Total> bytes;             ///< Sizes in bytes, over all shapes.
-  std::vector<Total> nodes;             ///< One shape's node counts, by kind.
-  std::vector<std::uint64_t> launches;  ///< Each kernel's launches in that shape.
+  std::vector<Total> bytes;  ///< Sizes in bytes, over all shapes.
   std::optional<FileContents> contents;
   std::optional<DeviceRequirements> requirements;
+  std::vector<Total> nodes{};             ///< One shape's node counts, by kind.
+  std::vector<detail::Kernel> kernels{};  ///< The function's own.
+  std::vector<std::uint64_t> launches{};  ///< Each kernel's launches in that shape.
 };
 
 inline std::string_view sample_values_name(SampleValues values) {
@@ -33,30 +36,42 @@ inline std::string_view sample_values_name(SampleValues values) {
   return values == SampleValues::given ? "given" : "generated";
 }
 
-inline Summary summarise(const detail::Package& package, const detail::Plan& plan) {
-  const detail::SavedFunction& function = package.only_function();
+/// What the file holds for the functions that are meant. A buffer counts once, however many use it.
+inline Summary summarise(const detail::OpenFile& file) {
+  const detail::Package& package = *file.package;
   Total cubins{"cubins"};
   Total weights{"weights"};
   Total state{"state"};
-  Total scratch{"scratch", function.arena_bytes};
+  Total scratch{"scratch"};
   Total sample{"sample"};
   for (const detail::Module& module : package.code.modules) cubins.value += module.image->size();
-  for (const detail::Buffer& buffer : package.buffers) {
+  std::set<std::uint32_t> used;
+  for (const detail::SavedFunction& function : file.functions) {
+    scratch.value = std::max(scratch.value, function.arena_bytes);
+    for (const detail::BufferView& view : detail::views_of(package, function))
+      used.insert(view.buffer);
+    if (!function.sample) continue;
+    for (const detail::Bytes& input : function.sample->inputs) sample.value += input.size();
+    for (const detail::Outcome& kept : function.outcomes) sample.value += kept.contents.size();
+  }
+  for (const std::uint32_t index : used) {
+    const detail::Buffer& buffer = package.buffers[index];
     Total& total = buffer.role == detail::Role::weight  ? weights
                    : buffer.role == detail::Role::state ? state
                                                         : scratch;
     total.value += buffer.bytes();
   }
-  if (function.sample) {
-    for (const detail::Bytes& input : function.sample->inputs) sample.value += input.size();
-    for (const detail::Outcome& kept : function.outcomes) sample.value += kept.contents.size();
-  }
+  return {{cubins, weights, state, scratch, sample},
+          detail::recorded_contents(package, file.functions),
+          detail::recorded_requirements(package)};
+}
 
-  Summary summary{{cubins, weights, state, scratch, sample},
-                  {{"empty"}, {"kernel"}, {"copy"}, {"fill"}},
-                  std::vector<std::uint64_t>(package.code.kernels.size()),
-                  detail::recorded_contents(package),
-                  detail::recorded_requirements(package)};
+/// The same for one function, with the counts of one of its plans.
+inline Summary summarise(const detail::OpenFile& file, const detail::Plan& plan) {
+  Summary summary = summarise(file);
+  summary.nodes = {{"empty"}, {"kernel"}, {"copy"}, {"fill"}};
+  summary.kernels = detail::code_of(*file.package, file.function()).kernels;
+  summary.launches.resize(summary.kernels.size());
   for (const detail::Node& node : plan.graph.nodes) {
     const std::string_view kind = detail::traits_of(node).name;
     auto total = std::ranges::find(summary.nodes, kind, &Total::name);

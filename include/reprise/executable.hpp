@@ -59,7 +59,8 @@ class Executable {
 
   /// Reads a file that `save` wrote, which may be changed or deleted once this returns. A file
   /// holds native code: load only one that you would run. Throws `FormatError`,
-  /// `IncompatibleDevice`, `OutOfMemory`, or `Error` for a path that cannot be read.
+  /// `IncompatibleDevice`, `OutOfMemory`, or `Error` for a path that cannot be read. A file of
+  /// several functions needs `Bundle::load`.
   [[nodiscard]] static Executable load(const std::filesystem::path& path,
                                        const LoadOptions<Tag>& options = {}) {
     return {detail::Inside::Key{}, detail::Files<B>::load(path, options)};
@@ -71,7 +72,7 @@ class Executable {
     return {detail::Inside::Key{}, detail::Files<B>::load(bytes, options)};
   }
 
-  /// The same from a file that is open already.
+  /// The same from a file that is open already, or from one function of it: `load(file[name])`.
   [[nodiscard]] static Executable load(const SavedFile& file,
                                        const LoadOptions<Tag>& options = {}) {
     return {detail::Inside::Key{}, detail::Files<B>::load(file, options)};
@@ -83,6 +84,16 @@ class Executable {
   /// limit of the format, and `Error` if it cannot write.
   void save(const std::filesystem::path& path, const SaveOptions& options = {}) const {
     detail::Files<B>::save(*inside_.engine, path, options);
+  }
+
+  /// Returns an executable with a copy of the state as the calls so far leave it, and the same
+  /// weights, code and assigned stream. Calls of the two overlap on different streams. It waits for
+  /// those calls. On a GPU it needs a `Recorder`, unless the executable was loaded. Throws
+  /// `CaptureError` if a call may write to something that cannot be copied.
+  [[nodiscard]] Executable clone() const {
+    Executable copy(detail::Inside::Key{}, detail::Files<B>::clone(inside_.engine));
+    copy.inside_.stream = inside_.stream;
+    return copy;
   }
 
   /// Repeats the call that `save` recorded, and throws `CaptureError` unless the result is the

@@ -6,14 +6,14 @@
 
 namespace reprise {
 
-/// The options of `Executable::load`.
+/// The options of `Executable::load` and `Bundle::load`.
 template <DeviceTag Tag = gpu<>>
 struct LoadOptions {
   /// The device to load on, or its ordinal. The default is the tag's device, else the current one.
   std::optional<Device<Tag>> device{};
 
-  /// Replays the file's sample, and puts the state back, so that a file which cannot give right
-  /// answers here fails to load. A file of release 0.1 is not replayed.
+  /// Replays each function's sample, and puts the state back, so that a file which cannot give
+  /// right answers here fails to load. A file of release 0.1 is not replayed.
   bool verify = true;
 
   /// Loads on a GPU with fewer multiprocessors than the one that saved the file. A kernel that

@@ -7,6 +7,7 @@
 #include <reprise/any_input_info.hpp>
 #include <reprise/any_tensor.hpp>
 #include <reprise/arg.hpp>
+#include <reprise/bundle.hpp>
 #include <reprise/compile.hpp>
 #include <reprise/concepts.hpp>
 #include <reprise/copy.hpp>

@@ -2,7 +2,7 @@
 
 namespace reprise {
 
-/// How `Executable::save` writes a file.
+/// How `Executable::save` and `Bundle::save` write a file.
 struct SaveOptions {
   /// Puts the weights in a `.safetensors` file beside the JSON one, so that they need no decoding.
   bool safetensors = false;

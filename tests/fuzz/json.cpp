@@ -20,22 +20,27 @@ namespace {
 using namespace reprise;
 using namespace reprise::detail;
 
-void inspect(const FileReader& file, std::uint64_t shape) {
-  const Package& package = file.package();
-  const Function& function = package.only_function();
-  const Plan plan = unpack(function, shape);
-  const auto summary = command::summarise(package, plan);
-  const auto sizes = sizes_at(function.signature, shape);
+std::uint64_t last_shape(const Function& function) { return shape_count(function.signature) - 1; }
+
+void inspect(const OpenFile& file) {
   std::ostringstream out;
-  command::print_text(out, package, summary, sizes);
-  command::print_dot(out, package, plan);
-  command::inspection_json(package, summary, sizes);
+  command::print_overview(out, *file.package, command::summarise(file));
+  command::overview_json(*file.package, command::summarise(file));
+  for (const SavedFunction& function : file.functions) {
+    const OpenFile one{file.reader, file.package, {&function, 1}};
+    const Plan plan = unpack(function, last_shape(function));
+    const auto summary = command::summarise(one, plan);
+    const auto sizes = sizes_at(function.signature, last_shape(function));
+    command::print_text(out, one, summary, sizes);
+    command::print_dot(out, one, plan);
+    command::inspection_json(one, summary, sizes);
+  }
 }
 
-void load(const FileReader& file, std::uint64_t shape) try {
+void load(const OpenFile& file) try {
   Context<CpuBackend>::of(0).allocator().set_limit(std::size_t{16} << 20);
-  const auto engine = bind<CpuBackend>(file, 0);
-  engine->prepare(shape, engine->current_stream());
+  for (const auto& engine : bind<CpuBackend>(*file.reader, file.functions, 0))
+    engine->prepare(last_shape(engine->function()), engine->current_stream());
 } catch (const IncompatibleDevice&) {
   // Another architecture, or a kernel that is not built in.
 } catch (const OutOfMemory&) {
@@ -59,11 +64,10 @@ extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t s
 }
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) try {
-  const FileReader file(std::as_bytes(std::span(data, size)));
-  const std::uint64_t last = shape_count(file.package().only_function().signature) - 1;
-  fuzz::read_buffers(file);
-  inspect(file, last);
-  load(file, last);
+  const OpenFile file = open_file(std::as_bytes(std::span(data, size)));
+  fuzz::read_buffers(*file.reader);
+  inspect(file);
+  load(file);
   return 0;
 } catch (const FormatError&) {
   return 0;

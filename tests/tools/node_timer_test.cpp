@@ -19,7 +19,7 @@ TEST_CASE("timing nodes leaves state and in-place inputs as they were loaded", "
   const auto calls_before = calls();
   const auto total_before = total();
 
-  const auto plan = rp::detail::plan_for(*rp::detail::Inside::of(file), inputs.shapes);
+  const auto plan = rp::detail::plan_for(rp::detail::Inside::of(file), inputs.shapes);
   rp::command::NodeTimer<rp::cpu> timer(loaded, plan, 0);
   for (int round = 0; round < 2; ++round) {
     CHECK(timer.round(std::nullopt).value().size() == plan.graph.nodes.size() + 1);

@@ -60,7 +60,7 @@ TEST_CASE("a save that fails leaves the earlier file, and nothing else", "[forma
   SECTION("text is not UTF-8") {
     for (const char* bad :
          {"\xe9", "\xe9zz", "\x80", "\xc0\xaf", "\xed\xa0\x80", "\xf4\x90\x80\x80"}) {
-      sample.package.metadata["author"] = std::string("Ren") + bad;
+      sample.function().metadata["author"] = std::string("Ren") + bad;
       CHECK_THROWS_MATCHES(sample.write(folder.file), ArgumentError,
                            saying("names and metadata must be UTF-8"));
       CHECK_THROWS_WITH(sample.write(folder.file), ContainsSubstring("after \"Ren\""));

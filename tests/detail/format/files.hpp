@@ -152,7 +152,8 @@ inline Contents full_sample() {
   Package& package = sample.package;
   SavedFunction& function = sample.function();
   package.target = "sm_90";
-  package.metadata = {{"base64", "\"a\\b\"\n\t\xc3\xa9\xe2\x82\xac\xf0\x9f\x98\x80\\"}, {"", "]}"}};
+  function.metadata = {{"base64", "\"a\\b\"\n\t\xc3\xa9\xe2\x82\xac\xf0\x9f\x98\x80\\"},
+                       {"", "]}"}};
   function.signature = {{Dim("n", 2, 4, 6).step(2), Dim::of("m", {8, 1})},
                         {{"x", DType::bfloat16, {{2, 6, 0}, {1, 8, 1}, {3, 3}}, false, true, "why"},
                          {"k", DType::int64, {}, true}},
@@ -220,7 +221,8 @@ inline std::string resealed(Json json) {
   Document document(ByteSource(raw(unsealed)), Ends::searched);
   const JsonValue target = document.root()["targets"].items().front();
   const Package package = decode_package(document, target);
-  const std::vector<Blob> blobs = blobs_of(target, list_blobs(document, ~std::uint64_t{}));
+  const std::vector<Blob> blobs =
+      blobs_of(target, list_blobs(document, ~std::uint64_t{}), package.bundle);
   json["targets"][0]["crc32c"] = hex(checksum(package, blobs), 8);
   if (package.context) json["targets"][0]["context_crc32c"] = hex(checksum(*package.context), 8);
   return json.dump();

@@ -112,9 +112,10 @@ TEST_CASE("a file that is rewritten all the time loads rightly or is refused", "
 
 TEST_CASE("a file is scanned as its bytes are, wherever the window ends", "[format]") {
   const Folder folder;
-  const std::string rest = R"("a": "\\\\\"]\\", "b": [[[{"bytes": 1000, "b\u0061se64": ")" +
-                           std::string(base64_length(1000), 'A') +
-                           R"(", "c": [{"params": "00 \"11"}]}]]]})";
+  const std::string rest =
+      R"("a": "\\\\\"]\\", "blobs": [{"chunks": [{"bytes": 1000, "b\u0061se64": ")" +
+      std::string(base64_length(1000), 'A') +
+      R"("}]}], "targets": [{"variants": [{"nodes": [{"params": "00 \"11"}]}]}]})";
   for (std::size_t spaces = 0; spaces < TextWindow::least_bytes; ++spaces) {
     const std::string document = '{' + std::string(spaces, ' ') + rest;
     fs::remove(folder.file);  // as truncating makes some file systems flush

@@ -23,7 +23,7 @@ class Inventor {
   Contents contents() {
     Contents made = full_sample();
     SavedFunction& function = made.function();
-    made.package.metadata = {{name(), name()}, {name(), name()}};
+    made.function().metadata = {{name(), name()}, {name(), name()}};
     function.sample.reset();
     function.outcomes.clear();
     for (auto left = below(5); left != 0; --left) add_buffer(made);

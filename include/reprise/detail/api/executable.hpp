@@ -30,7 +30,8 @@ struct Caller {
 /// under nvcc.
 template <class B>
 struct Files {
-  static_assert(sizeof(B) == 0, "reprise: save and load need #include <reprise/file.hpp>");
+  static_assert(sizeof(B) == 0,
+                "reprise: save and load need #include <reprise/file.hpp>, and so does clone");
 };
 
 }  // namespace reprise::detail

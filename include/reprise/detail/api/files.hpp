@@ -11,6 +11,8 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <string>
+#include <vector>
 
 namespace reprise::detail {
 
@@ -22,14 +24,42 @@ struct Files<B> {
     PackageEntry<B>::save(engine, path, options);
   }
 
+  static void save(const Members<B>& members, const std::filesystem::path& path,
+                   const SaveOptions& options) {
+    const Profiled range("save");
+    PackageEntry<B>::save_bundle(members, path, options);
+  }
+
   /// `source` is a `SavedFile`, or what one is made from.
   template <class Source, DeviceTag Tag>
   static std::shared_ptr<Engine<B>> load(const Source& source, const LoadOptions<Tag>& options) {
     const Profiled range("load");
     const SavedFile file(source);  // first, so that damaged code never reaches the driver
-    return PackageEntry<B>::load(*Inside::of(file),
-                                 {(options.device ? *options.device : Device<Tag>()).index(),
-                                  options.verify, options.fewer_multiprocessors});
+    require_one_function(Inside::of(file));
+    return PackageEntry<B>::load(Inside::of(file), request_for(options)).front();
+  }
+
+  template <class Source, DeviceTag Tag>
+  static Members<B> load_bundle(const Source& source, const LoadOptions<Tag>& options) {
+    const Profiled range("load");
+    const SavedFile file(source);
+    return {file.functions(), PackageEntry<B>::load(Inside::of(file), request_for(options))};
+  }
+
+  static Engines<B> clone(const Members<B>& members) {
+    const Profiled range("clone");
+    return PackageEntry<B>::clone(members);
+  }
+
+  static std::shared_ptr<Engine<B>> clone(const std::shared_ptr<Engine<B>>& engine) {
+    return clone(Members<B>{std::vector<std::string>(1), Engines<B>(1, engine)}).front();
+  }
+
+ private:
+  template <DeviceTag Tag>
+  static LoadRequest request_for(const LoadOptions<Tag>& options) {
+    return {(options.device ? *options.device : Device<Tag>()).index(), options.verify,
+            options.fewer_multiprocessors};
   }
 };
 

@@ -179,6 +179,11 @@ class Allocator {
     for (const Range& segment : unused) B::deallocate(device_, pointer_to(segment.base));
   }
 
+  /// Returns the unused segments of the streams that are retired and idle.
+  void release_retired_cache() {
+    release_cache_of([](Stream& stream) { return stream.retired() && stream.idle(); });
+  }
+
   /// The storage at `address`. It is a null reference in a free block, and `nullopt` outside the
   /// cache.
   [[nodiscard]] std::optional<StorageRef<B>> find(Address address) {
@@ -235,6 +240,13 @@ class Allocator {
 
   /// For a capture, which cannot wait for the device: returns the unused segments of idle streams.
   void release_idle_cache() {
+    release_cache_of(
+        [](Stream& stream) { return stream.idle() || Scope<B>::current()->captures(stream); });
+  }
+
+  /// Returns the unused segments of each stream that `is_done` with them.
+  template <class IsDone>
+  void release_cache_of(IsDone is_done) {
     const typename B::RelaxedCaptureMode relaxed;
     collect();
     std::vector<Range> unused;
@@ -242,7 +254,7 @@ class Allocator {
       const std::scoped_lock lock(mutex_);
       std::set<std::uint64_t> idle;
       for (const auto& stream : owners_) {
-        if (!stream->idle() && !Scope<B>::current()->captures(*stream)) continue;
+        if (!is_done(*stream)) continue;
         break_up_spares(*stream);
         idle.insert(stream->id());
       }

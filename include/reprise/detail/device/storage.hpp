@@ -40,10 +40,13 @@ class Users {
       // that has ever read it.
       const typename B::RelaxedCaptureMode relaxed;
       for (auto reader = streams_.begin() + 1; reader != streams_.end();) {  // `idle` may throw
-        reader = (*reader)->retired() && (*reader)->idle() ? streams_.erase(reader) : reader + 1;
+        const bool gone = (*reader)->retired() && (*reader)->idle();
+        reader = gone ? streams_.erase(reader) : reader + 1;
+        dropped_ += gone ? 1 : 0;
       }
     } else {
       for (const auto& earlier : streams_) StreamRegistry<B>::order(*earlier, stream);
+      dropped_ += streams_.size();
       streams_.clear();
     }
     streams_.push_back(stream.shared_from_this());
@@ -51,9 +54,12 @@ class Users {
 
   [[nodiscard]] const std::vector<typename Stream::Ptr>& streams() const { return streams_; }
   [[nodiscard]] Stream* sole() const { return streams_.size() == 1 ? streams_[0].get() : nullptr; }
+  /// How many streams have left the list so far.
+  [[nodiscard]] std::uint64_t dropped() const noexcept { return dropped_; }
 
  private:
   std::vector<typename Stream::Ptr> streams_;
+  std::uint64_t dropped_ = 0;
 };
 
 /// The memory behind tensors: a block from the allocator, or external memory that an owner keeps
@@ -121,6 +127,12 @@ class Storage {
       add_user(stream, access);
   }
 
+  /// A number that only grows. While it stays the same, a stream that has been ordered to read this
+  /// memory need not be ordered again.
+  [[nodiscard]] std::uint64_t revision() const noexcept {
+    return revision_.load(std::memory_order_acquire);
+  }
+
   [[nodiscard]] WriteLock& write_lock() noexcept { return write_lock_; }
 
   /// The lock for a `PendingWrite`. It is null inside `compile`, whose claims would wait for the
@@ -159,11 +171,13 @@ class Storage {
   [[gnu::noinline]] void add_user(Stream& stream, Access access) {
     const std::scoped_lock lock(mutex_);
     users_.add(stream, access);
+    revision_.store(users_.dropped(), std::memory_order_release);
     sole_.store(users_.sole(), std::memory_order_release);
   }
 
   std::atomic<std::size_t> references_{1};
-  std::atomic<Stream*> sole_{nullptr};  // `users_.sole()`, to be read without the lock
+  std::atomic<Stream*> sole_{nullptr};      // `users_.sole()`, to be read without the lock
+  std::atomic<std::uint64_t> revision_{0};  // likewise `users_.dropped()`
   Allocator<B>* allocator_;
   BlockPool<>::Block* block_ = nullptr;
   Storage* next_spare_ = nullptr;

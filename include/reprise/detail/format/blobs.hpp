@@ -72,7 +72,7 @@ inline std::vector<Blob> list_blobs(Document& document, std::uint64_t weights_by
 }
 
 /// The blobs that `target` uses, in the order in which `checksum` takes them.
-inline std::vector<Blob> blobs_of(JsonValue target, const std::vector<Blob>& all) {
+inline std::vector<Blob> blobs_of(JsonValue target, const std::vector<Blob>& all, bool bundle) {
   std::vector<Blob> used;
   // Each blob may be used once, or a small file could demand unlimited memory.
   std::vector<bool> taken(all.size());
@@ -88,7 +88,10 @@ inline std::vector<Blob> blobs_of(JsonValue target, const std::vector<Blob>& all
   };
   take_all(target["modules"]);
   take_all(target["buffers"]);
-  if (const auto sample = target.find("sample")) {
+  for (const JsonValue& function :
+       bundle ? target["functions"].items() : std::vector<JsonValue>(1, target)) {
+    const std::optional<JsonValue> sample = function.find("sample");
+    if (!sample) continue;
     take_all((*sample)["inputs"]);
     if (sample->find("tolerance")) take_all((*sample)["outcomes"]);
   }

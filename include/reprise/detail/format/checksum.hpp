@@ -46,6 +46,10 @@ class Digest {
     put(call.has_value());
     if (call) add(call->shape, call->inputs.size(), call->tolerance, true, function.outcomes);
   }
+  void functions(const std::vector<SavedFunction>& all) {
+    put(all.size());
+    for (const SavedFunction& function : all) list_member(function, *this);
+  }
 
  private:
   template <std::integral Integer>
@@ -76,10 +80,15 @@ class Digest {
   }
   void put(const std::array<std::uint32_t, 3>& sizes) { put_list(sizes); }
   void put(const Shape& shape) { put_list(shape); }
+  void put(const Metadata& metadata) {
+    put(metadata.size());
+    for (const auto& [key, value] : metadata) add(key, value);
+  }
 
   void put(const Record auto& record) { list_fields(record, *this); }
   void put(DType dtype) { put(name_of(dtype)); }
   void put(Role role) { put(name_in_file(role)); }
+  void put(Origin origin) { put(name_in_file(origin)); }
   void put(Source source) { put(name_in_file(source)); }
   void put(const Dim& d) { add(d.name(), d.min(), d.opt(), d.max(), d.step(), d.listed()); }
   void put(const Axis& axis) { add(axis.min, axis.max, axis.dim); }
@@ -98,13 +107,14 @@ inline std::uint32_t checksum(const SavedContext& context) {
   return digest.value();
 }
 
-/// `blobs` are those of the modules, the buffers, and then the sample's inputs and outcomes.
+/// `blobs` are those of the modules, the buffers, and then each sample's inputs and outcomes.
 /// Including their checksums catches blobs that are intact but in the wrong place.
 inline std::uint32_t checksum(const Package& package, const std::vector<Blob>& blobs) {
   Digest digest;
-  digest.add(package.metadata.size());
-  for (const auto& [key, value] : package.metadata) digest.add(key, value);
-  digest.add(package.only_function().signature, package, blobs);
+  if (package.bundle) digest.add(package.functions.size());
+  for (const SavedFunction& function : package.functions)
+    list_declaration(function, package.bundle, digest);
+  digest.add(package, blobs);
   return digest.value();
 }
 

@@ -58,9 +58,10 @@ inline Bytes decode_params(JsonValue in, Document& document) {
 /// Reads one JSON object.
 class Decoder {
  public:
-  /// Later fields refer to the dimensions and the kernels of `package`, which is being filled.
-  Decoder(JsonValue in, Document& document, const Package& package)
-      : in_(in), document_(document), package_(package) {}
+  /// Later fields refer to the dimensions and the kernels of `package` and its `function`, which
+  /// are being filled.
+  Decoder(JsonValue in, Document& document, const Package& package, const SavedFunction& function)
+      : in_(in), document_(document), package_(package), function_(function) {}
 
   // See fields.hpp.
   void required(const char* key, auto& value) const { read(in_[key], value); }
@@ -82,7 +83,10 @@ class Decoder {
     required("kernel", index);
     const std::vector<Kernel>& kernels = package_.code.kernels;
     const JsonValue name = in_["name"];
-    if (index >= kernels.size() || kernels[index].name != name.string())
+    std::size_t place = index;
+    if (package_.bundle)
+      place = index < function_.kernels.size() ? function_.kernels[index] : kernels.size();
+    if (place >= kernels.size() || kernels[place].name != name.string())
       in_.refuse(text("runs kernel ", index, ", which is not ", excerpt(name.string())));
   }
 
@@ -111,8 +115,21 @@ class Decoder {
       inner(outcome).hexadecimal("crc32c", function.outcomes.emplace_back().crc32c);
   }
 
+  /// The document has declared them already.
+  void functions(std::vector<SavedFunction>& all) const {
+    const std::vector<JsonValue> members = in_["functions"].items();
+    if (members.size() != all.size()) {
+      in_.refuse(text("has ", counted(members.size(), "function"), ", and the document declares ",
+                      all.size()));
+    }
+    for (std::size_t i = 0; i < all.size(); ++i) {
+      const Decoder fields(members[i], document_, package_, all[i]);
+      list_member(all[i], fields);
+    }
+  }
+
  private:
-  [[nodiscard]] Decoder inner(JsonValue in) const { return {in, document_, package_}; }
+  [[nodiscard]] Decoder inner(JsonValue in) const { return {in, document_, package_, function_}; }
 
   static Node blank_node(JsonValue name) {
     static const std::array<Node, 4> kinds{{{EmptyOp{}}, {KernelOp{}}, {CopyOp{}}, {FillOp{}}}};
@@ -134,10 +151,14 @@ class Decoder {
   }
   static void read(JsonValue in, double& number) { number = in.real(); }
   static void read(JsonValue in, std::string& string) { string = in.string(); }
+  static void read(JsonValue in, Metadata& metadata) { metadata = in.strings_by_key(); }
   static void read(JsonValue in, DType& dtype) {
     dtype = static_cast<DType>(in.one_of(dtype_names));
   }
   static void read(JsonValue in, Role& role) { role = static_cast<Role>(in.one_of(role_names)); }
+  static void read(JsonValue in, Origin& origin) {
+    origin = static_cast<Origin>(in.one_of(origin_names));
+  }
   static void read(JsonValue in, Source& source) {
     source = static_cast<Source>(in.one_of(source_names));
   }
@@ -177,7 +198,7 @@ class Decoder {
   static void read(JsonValue in, std::vector<Dim>& dims) { dims = in.list(dim_in); }
 
   void read(JsonValue in, Axis& axis) const {
-    const std::vector<Dim>& dims = package_.only_function().signature.dims;
+    const std::vector<Dim>& dims = function_.signature.dims;
     if (!in.is_object()) {
       axis.min = axis.max = in.integer<std::int64_t>();
     } else if (const std::optional<JsonValue> dim = in.find("dim")) {
@@ -208,16 +229,24 @@ class Decoder {
   JsonValue in_;
   Document& document_;
   const Package& package_;
+  const SavedFunction& function_;
 };
 
-/// Decodes one target, but leaves empty what blobs hold: the modules' images, and the sample's
+/// Decodes one target, but leaves empty what blobs hold: the modules' images, and the samples'
 /// contents.
 inline Package decode_package(Document& document, JsonValue target) {
   Package package;
-  package.metadata = document.root()["metadata"].strings_by_key();
-  SavedFunction& function = package.functions.emplace_back();
-  Decoder(document.root(), document, package).required("signature", function.signature);
-  const Decoder fields(target, document, package);
+  package.bundle = document.lists(Feature::bundle);
+  const JsonValue root = document.root();
+  const std::vector<JsonValue> declarations =
+      package.bundle ? root["functions"].items() : std::vector<JsonValue>(1, root);
+  if (declarations.empty()) root["functions"].refuse("is empty");
+  for (const JsonValue& declaration : declarations) {
+    SavedFunction& function = package.functions.emplace_back();
+    const Decoder fields(declaration, document, package, function);
+    list_declaration(function, package.bundle, fields);
+  }
+  const Decoder fields(target, document, package, package.functions.front());
   list_fields(package, fields);
   fields.optional("context", package.context);
   return package;

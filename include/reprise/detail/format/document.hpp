@@ -5,6 +5,7 @@
 #include <reprise/detail/base/byte_source.hpp>
 #include <reprise/detail/base/text.hpp>
 #include <reprise/detail/base/text_window.hpp>
+#include <reprise/detail/format/features.hpp>
 #include <reprise/detail/format/json_value.hpp>
 #include <reprise/detail/format/lift.hpp>
 #include <reprise/detail/format/schema.hpp>
@@ -14,6 +15,7 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -56,8 +58,10 @@ class Document {
 
   [[nodiscard]] JsonValue root() const { return JsonValue(json_); }
 
-  [[nodiscard]] bool has_weights_file() const noexcept { return has_weights_file_; }
-  [[nodiscard]] bool requires_limits() const noexcept { return requires_limits_; }
+  /// Whether `requires` lists a feature.
+  [[nodiscard]] bool lists(Feature feature) const noexcept {
+    return listed_[static_cast<std::size_t>(feature)];
+  }
 
   /// The text of the parameters that `scan` replaced with the index in `value`.
   [[nodiscard]] std::string take_lifted(JsonValue value) { return take(params_, value); }
@@ -136,8 +140,8 @@ class Document {
     }
     std::vector<std::string> features = reporting_damage(
         [&] { return root()["requires"].list([](JsonValue name) { return name.string(); }); });
-    has_weights_file_ = std::erase(features, weights_feature) != 0;
-    requires_limits_ = std::erase(features, limits_feature) != 0;
+    for (std::size_t i = 0; i < feature_names.size(); ++i)
+      listed_[i] = std::erase(features, feature_names[i]) != 0;
     if (!features.empty()) {
       features.resize(std::min<std::size_t>(features.size(), 8));  // enough for a message
       throw FormatError(text("it requires ", join(features, excerpt),
@@ -149,8 +153,7 @@ class Document {
   std::vector<std::optional<Slice>> base64_;
   std::vector<std::optional<std::string>> params_;
   std::size_t taken_ = 0;
-  bool has_weights_file_ = false;
-  bool requires_limits_ = false;
+  std::array<bool, feature_names.size()> listed_{};
 };
 
 }  // namespace reprise::detail::file_format

@@ -7,8 +7,6 @@
 #include <reprise/detail/program/limits.hpp>
 #include <reprise/error.hpp>
 
-#include <array>
-#include <cstddef>
 #include <cstdint>
 #include <string_view>
 
@@ -32,58 +30,6 @@ struct DocumentSize {
     }
     if (items > limits::json_items) refuse_size(limits::json_items, "JSON values");
   }
-};
-
-/// The lists and objects that are open, and how many items each has.
-class Nesting {
- public:
-  [[nodiscard]] std::size_t depth() const noexcept { return depth_; }
-
-  /// Opens a list or an object. `key` is its key in the enclosing object, if it has one.
-  void open(std::string_view key) {
-    if (depth_ == limits::nesting) {
-      throw FormatError(text("it is JSON nested more than ", limits::nesting,
-                             " deep; give a file that Executable::save wrote"));
-    }
-    Level& level = levels_[++depth_] = {};
-    for (const List& list : limited) {
-      if (list.depth == depth_ && list.key == key) level.list = &list;
-    }
-  }
-
-  void add_comma() {
-    Level& level = levels_[depth_];
-    if (level.list != nullptr && ++level.commas == level.list->limit) {
-      refuse_size(level.list->limit, level.list->key);
-    }
-  }
-
-  void close() noexcept {
-    if (depth_ > 0) --depth_;
-  }
-
- private:
-  struct List {
-    std::string_view key;
-    std::size_t depth;  // the root object's depth is 1
-    std::uint64_t limit;
-  };
-  struct Level {
-    const List* list;
-    std::uint64_t commas;
-  };
-
-  static constexpr std::array<List, 8> limited{{{"dims", 3, limits::dims},
-                                                {"inputs", 3, limits::parameters},
-                                                {"outputs", 3, limits::parameters},
-                                                {"modules", 4, limits::modules},
-                                                {"kernels", 4, limits::kernels},
-                                                {"buffers", 4, limits::buffers},
-                                                {"variants", 4, limits::variants},
-                                                {"nodes", 6, limits::nodes}}};
-
-  std::array<Level, limits::nesting + 1> levels_{};
-  std::size_t depth_ = 0;
 };
 
 }  // namespace reprise::detail::file_format

@@ -3,6 +3,7 @@
 // Prints a valid package as JSON. decode.hpp reads it.
 
 #include <reprise/detail/format/checksum.hpp>
+#include <reprise/detail/format/features.hpp>
 #include <reprise/detail/format/fields.hpp>
 #include <reprise/detail/format/json_text.hpp>
 #include <reprise/detail/format/schema.hpp>
@@ -13,7 +14,6 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -36,6 +36,7 @@ class Encoder {
   /// What all the objects of a document share.
   struct Shared {
     const std::vector<Kernel>& kernels;
+    const SavedFunction* member = nullptr;  ///< The function of a bundle that is being printed.
     std::size_t blobs = 0;  ///< The count so far. Blobs are numbered in `checksum`'s order.
   };
 
@@ -59,7 +60,8 @@ class Encoder {
   }
   static void implied(std::uint32_t /*value*/) {}
   void kernel(std::uint32_t index) {
-    out_.integer("kernel", index).string("name", shared_.kernels[index].name);
+    const std::uint32_t place = shared_.member ? shared_.member->kernels[index] : index;
+    out_.integer("kernel", index).string("name", shared_.kernels[place].name);
   }
   void blob() { out_.integer("blob", shared_.blobs++); }
 
@@ -98,15 +100,33 @@ class Encoder {
     out_.json("sample", out.json("outcomes", json_array(function.outcomes, outcome)).str());
   }
 
+  void functions(const std::vector<SavedFunction>& all) {
+    const auto print_member = [&](const SavedFunction& function) {
+      shared_.member = &function;
+      Encoder fields(shared_);
+      list_member(function, fields);
+      return fields.out_.str();
+    };
+    out_.json("functions", json_array(all, print_member));
+  }
+
  private:
   static std::string print(bool flag) { return flag ? "true" : "false"; }
   static std::string print(std::integral auto number) { return json_integer(number); }
   static std::string print(const std::string& string) { return json_string(string); }
   static std::string print(DType dtype) { return json_string(name_of(dtype)); }
   static std::string print(Role role) { return json_string(name_in_file(role)); }
+  static std::string print(Origin origin) { return json_string(name_in_file(origin)); }
+  static std::string print(Feature feature) { return json_string(name_in_file(feature)); }
   static std::string print(Source source) { return json_string(name_in_file(source)); }
   static std::string print(const Shape& shape) { return json_integers(shape); }
   static std::string print(const std::array<std::uint32_t, 3>& size) { return json_integers(size); }
+
+  static std::string print(const Metadata& metadata) {
+    JsonObject out;
+    for (const auto& [key, value] : metadata) out.string(key, value);
+    return out.str();
+  }
 
   static std::string print(const Dim& dim) {
     JsonObject out;
@@ -155,21 +175,23 @@ inline std::string encode_head(const Package& package,
   Encoder document(shared);
   JsonObject& out = document.object();
   out.string("format", format_name).integer("version", format_version);
-  std::vector<std::string> features;
-  if (weights) features.push_back(json_string(weights_feature));
-  if (package.context && package.context->limits != DeviceLimits{})
-    features.push_back(json_string(limits_feature));
-  out.json("requires", json_array(features, std::identity{}));
+  document.required("requires", features_of(package, weights.has_value()));
   if (weights) {
     JsonObject record;
     record.string("file", weights->file).integer("bytes", weights->bytes);
     record.string("header_crc32c", hex(weights->header_crc32c, 8));
     out.json("weights", record.str());
   }
-  JsonObject metadata;
-  for (const auto& [key, value] : package.metadata) metadata.string(key, value);
-  out.json("metadata", metadata.str());
-  document.required("signature", package.only_function().signature);
+  if (package.bundle) {
+    const auto declare = [&](const SavedFunction& function) {
+      Encoder fields(shared);
+      list_declaration(function, true, fields);
+      return fields.object().str();
+    };
+    out.json("functions", json_array(package.functions, declare));
+  } else {
+    list_declaration(package.only_function(), false, document);
+  }
 
   Encoder target(shared);
   list_fields(package, target);

@@ -11,6 +11,7 @@
 //   blob()                        The number of the blob that holds the record's contents.
 //   nodes(plan)                   A plan's nodes, each with its relocations.
 //   sample(function)              A function's sample and its outcomes, if it has one.
+//   functions(functions)          A bundle's functions, each with the fields of `list_member`.
 
 #include <reprise/detail/format/schema.hpp>
 #include <reprise/detail/program/package.hpp>
@@ -73,6 +74,22 @@ void list_fields(Is<Buffer> auto& buffer, auto& field) {
   field.optional("variable", buffer.variable);
   field.optional("pointers", buffer.pointers);
   field.blob();
+}
+
+void list_fields(Is<Range> auto& part, auto& field) {
+  field.required("offset", part.base);
+  field.required("bytes", part.bytes);
+}
+
+void list_fields(Is<BufferView> auto& view, auto& field) {
+  field.required("buffer", view.buffer);
+  field.optional("offset", view.offset);
+  field.optional("name", view.name);
+  field.required("role", view.role);
+  field.required("dtype", view.dtype);
+  field.required("shape", view.shape);
+  field.optional("origin", view.origin);
+  field.optional("withheld", view.withheld);
 }
 
 /// Lists the fields of the node's operation.
@@ -154,18 +171,38 @@ void list_fields(Is<SavedContext> auto& context, auto& field) {
   field.optional("given_sample", context.given_sample);
 }
 
-/// Lists the fields of a target. The metadata and the signature are at the document's top level.
-void list_fields(Is<Package> auto& package, auto& field) {
-  auto& function = package.only_function();
-  field.required("architecture", package.target);
-  field.required("modules", package.code.modules);
-  field.required("kernels", package.code.kernels);
-  field.required("buffers", package.buffers);
+/// Lists what all targets share of a function. These are at the document's top level, or in an item
+/// of a bundle's `functions` there.
+void list_declaration(Is<SavedFunction> auto& function, bool named, auto& field) {
+  if (named) field.required("name", function.name);
+  field.required("metadata", function.metadata);
+  field.required("signature", function.signature);
+}
+
+void list_work(Is<SavedFunction> auto& function, auto& field) {
   field.required("scratch_bytes", function.arena_bytes);
   field.required("variants", function.variants);
   field.required("variant_of", function.variant_of.runs);
   field.required("place_of", function.place_of.runs);
   field.sample(function);
+}
+
+/// Lists the fields of an item of a target's `functions`.
+void list_member(Is<SavedFunction> auto& function, auto& field) {
+  field.required("kernels", function.kernels);
+  field.required("views", function.views);
+  list_work(function, field);
+  field.optional("given_sample", function.given_sample);
+}
+
+/// Lists the fields of a target.
+void list_fields(Is<Package> auto& package, auto& field) {
+  field.required("architecture", package.target);
+  field.required("modules", package.code.modules);
+  field.required("kernels", package.code.kernels);
+  field.required("buffers", package.buffers);
+  if (package.bundle) return field.functions(package.functions);
+  list_work(package.only_function(), field);
 }
 
 /// A type that is a JSON object of its `list_fields`.

@@ -8,6 +8,7 @@
 #include <reprise/detail/base/text_window.hpp>
 #include <reprise/detail/format/base64.hpp>
 #include <reprise/detail/format/document_size.hpp>
+#include <reprise/detail/format/nesting.hpp>
 #include <reprise/detail/format/schema.hpp>
 #include <reprise/detail/program/limits.hpp>
 #include <reprise/error.hpp>
@@ -101,8 +102,6 @@ struct Scan {
 /// Throws `FormatError` if the document is left open, or is past a limit. All other syntax is the
 /// parser's to check. Without `lift`, the result has only its `extent`.
 inline Scan scan(const ByteSource& source, Ends ends, bool lift = true) {
-  constexpr std::size_t chunk_depth = 5;  // the document, `blobs`, a blob, `chunks`, a chunk
-  constexpr std::size_t node_depth = 7;   // the document, `targets`, one, `variants`, one, ...
   DocumentSize{source.size(), source.size()}.check();
   TextWindow document(source);
   Scan found;
@@ -119,8 +118,8 @@ inline Scan scan(const ByteSource& source, Ends ends, bool lift = true) {
     const char c = document[at];
     if (c == ' ' || c == '\n' || c == '\r' || c == '\t') continue;
     if (c == '"') {
-      const bool base64 = nesting.depth() == chunk_depth && key == "base64";
-      const bool params = nesting.depth() == node_depth && key == "params";
+      const bool base64 = nesting.place() == Place::chunk && key == "base64";
+      const bool params = nesting.place() == Place::node && key == "params";
       const bool lifted = lift && (base64 || params);
       // This comes first, because finding the string's end moves the window away.
       if (lifted) document.append_to(found.json, copied, at);
@@ -142,7 +141,7 @@ inline Scan scan(const ByteSource& source, Ends ends, bool lift = true) {
       at = *close;
     } else if (c == '{' || c == '[') {
       bytes = 0;
-      nesting.open(key);
+      nesting.open(key, c);
       if (++extent.items > limits::json_items) break;
     } else if (c == ',') {
       nesting.add_comma();
@@ -157,7 +156,7 @@ inline Scan scan(const ByteSource& source, Ends ends, bool lift = true) {
     key.clear();
     if (c != ':') continue;
     // No key that matters here is longer, even with every letter escaped.
-    if (const auto [offset, size] = last_string; size != 0 && size <= 48) {
+    if (const auto [offset, size] = last_string; size != 0 && size <= 96) {
       key = unescaped(document.from(offset, size).substr(0, size));
     }
     last_string = {};

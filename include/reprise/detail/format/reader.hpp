@@ -119,14 +119,15 @@ class FileReader {
 
     package_ = file_format::decode_package(document, target);
     weights_record_.reset();
-    if (document.has_weights_file()) {
+    if (document.lists(file_format::Feature::safetensors)) {
       weights_record_ = file_format::decode_weights_record(root["weights"]);
     }
     const std::vector<file_format::Blob> all =
         file_format::list_blobs(document, weights_record_ ? weights_record_->bytes : 0);
-    const std::vector<file_format::Blob> used = file_format::blobs_of(target, all);
+    const std::vector<file_format::Blob> used = file_format::blobs_of(target, all, package_.bundle);
     require_checksum(target, target["crc32c"], file_format::checksum(package_, used));
-    if (package_.context || document.requires_limits() || target.find("context_crc32c")) {
+    if (package_.context || document.lists(file_format::Feature::limits) ||
+        target.find("context_crc32c")) {
       const file_format::JsonValue context = target["context"];  // throws if it is missing
       require_checksum(context, target["context_crc32c"], file_format::checksum(*package_.context));
     }
@@ -139,8 +140,7 @@ class FileReader {
     }
     buffers_.assign(next, next + std::ssize(package_.buffers));
     next += std::ssize(buffers_);
-    file_format::for_each_sample_blob(package_.only_function(),
-                                      [&](Bytes& contents) { contents = take(); });
+    file_format::for_each_sample_blob(package_, [&](Bytes& contents) { contents = take(); });
 
     validate(package_);
     check_buffer_sizes();

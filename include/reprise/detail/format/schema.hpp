@@ -23,17 +23,13 @@ inline constexpr std::uint64_t max_exact_integer = (std::uint64_t{1} << 53) - 1;
 /// Bounds the memory that decoding takes.
 inline constexpr std::size_t max_chunk_bytes = std::size_t{3} << 20;
 
-/// This is listed in `requires` if the weights are in a file of their own.
-inline constexpr std::string_view weights_feature = "safetensors";
-/// This is listed in `requires` if the context has limits, without which kernels would fail.
-inline constexpr std::string_view limits_feature = "limits";
-
 inline constexpr std::string_view weights_extension = ".safetensors";
 
-// In the order of `Source` and `Role`.
+// In the order of `Source`, `Role` and `Origin`.
 inline constexpr std::array<std::string_view, 7> source_names{
     "input", "scalar_high", "output", "scratch", "buffer", "seed", "draw"};
 inline constexpr std::array<std::string_view, 3> role_names{"weight", "state", "scratch"};
+inline constexpr std::array<std::string_view, 3> origin_names{"declared", "library", "undeclared"};
 
 inline std::string_view name_in_file(Source source) {
   return source_names.at(static_cast<std::size_t>(source));
@@ -41,18 +37,23 @@ inline std::string_view name_in_file(Source source) {
 inline std::string_view name_in_file(Role role) {
   return role_names.at(static_cast<std::size_t>(role));
 }
+inline std::string_view name_in_file(Origin origin) {
+  return origin_names.at(static_cast<std::size_t>(origin));
+}
 
 constexpr bool has_index(Source source) {
   return source != Source::arena && source != Source::seed && source != Source::draw;
 }
 
-/// Calls `visit` with each part of a function's sample that is a blob, in the file's order.
-template <class MaybeConstFunction, class Visit>
-void for_each_sample_blob(MaybeConstFunction& function, Visit visit) {
-  if (!function.sample) return;
-  for (auto& input : function.sample->inputs) visit(input);
-  if (!function.sample->tolerance) return;
-  for (auto& outcome : function.outcomes) visit(outcome.contents);
+/// Calls `visit` with each part of a package's samples that is a blob, in the file's order.
+template <class MaybeConstPackage, class Visit>
+void for_each_sample_blob(MaybeConstPackage& package, Visit visit) {
+  for (auto& function : package.functions) {
+    if (!function.sample) continue;
+    for (auto& input : function.sample->inputs) visit(input);
+    if (!function.sample->tolerance) continue;
+    for (auto& outcome : function.outcomes) visit(outcome.contents);
+  }
 }
 
 /// Where a string lies in a document, without its quotes.

@@ -53,9 +53,11 @@ inline std::size_t chunk_bytes_for(const Package& package) {
 /// Refuses whatever a reader would, so that a file that loads is never replaced by one that does
 /// not.
 inline void check_savable(const Package& package) {
-  for (const Variant& variant : package.only_function().variants) {
-    if (const auto node = first_host_node(variant.first.graph))
-      throw CaptureError(text("node ", *node, " is a host callback, which no file can hold"));
+  for (const SavedFunction& function : package.functions) {
+    for (const Variant& variant : function.variants) {
+      if (const auto node = first_host_node(variant.first.graph))
+        throw CaptureError(text("node ", *node, " is a host callback, which no file can hold"));
+    }
   }
   validate(package);
   for (const Module& module : package.code.modules) check_cubin(*module.image);
@@ -94,7 +96,7 @@ inline void write_document(AtomicFile& file, const std::string& head, const Pack
     blobs.add_buffer(package.buffers[i].bytes(),
                      [&](std::uint64_t at, std::span<std::byte> out) { read_buffer(i, at, out); });
   }
-  for_each_sample_blob(package.only_function(), [&](const Bytes& bytes) { blobs.add(bytes); });
+  for_each_sample_blob(package, [&](const Bytes& bytes) { blobs.add(bytes); });
 
   // The target's checksum covers the blobs' checksums, so it is known only now.
   const std::uint32_t crc = checksum(package, std::move(blobs).finish());

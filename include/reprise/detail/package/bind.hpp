@@ -1,99 +1,45 @@
 #pragma once
 
-// From a package to a live executable.
+// From a package to live executables.
 
-#include <reprise/detail/base/ranges.hpp>
 #include <reprise/detail/format/reader.hpp>
+#include <reprise/detail/package/placement.hpp>
 #include <reprise/detail/package/uploader.hpp>
 #include <reprise/detail/passes/arena.hpp>
+#include <reprise/detail/program/bundle.hpp>
 #include <reprise/detail/runtime/engine.hpp>
+#include <reprise/detail/runtime/guards.hpp>
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
-#include <string>
 #include <utility>
 #include <vector>
 
 namespace reprise::detail {
 
-/// Linux overcommits memory, so check the total first: otherwise the OOM killer ends the process.
-template <Backend B>
-void require_room(const std::vector<Range>& ranges, int device) {
-  constexpr std::uint64_t worth_asking = std::uint64_t{1} << 30;
-  std::uint64_t bytes = 0;
-  for (const Range& range : ranges) bytes += range.bytes;
-  if (bytes < worth_asking) return;
-  const std::uint64_t total = B::properties(device).total_memory;
-  if (bytes <= total) return;
-  throw OutOfMemory(text("the file's buffers take ", bytes, " bytes, and ", B::name, ':', device,
-                         " has ", total, " in all; load it on a larger device"));
-}
-
-/// Allocates each buffer that is not in a module variable. Buffers keep the distances that they had
-/// when saved, since a kernel may have been given one as a stride.
-template <Backend B>
-std::vector<View<B>> allocate_buffers(const std::vector<Buffer>& buffers, int device) {
-  auto& allocator = Context<B>::of(device).allocator();
-  std::vector<Range> clusters;
-  clusters.reserve(buffers.size());
-  for (const Buffer& buffer : buffers) {
-    if (!buffer.variable) clusters.push_back({buffer.address, buffer.bytes()});
+/// For each buffer, whether these functions have a view of it, or of one that leads to it.
+inline std::vector<bool> buffers_used_by(const Package& package,
+                                         std::span<const SavedFunction> functions) {
+  // With all the functions, every byte of the file is read and so checked.
+  std::vector<bool> used(package.buffers.size(), functions.size() == package.functions.size());
+  std::vector<std::uint32_t> open;
+  for (const SavedFunction& function : functions) {
+    for (const BufferView& view : function.views) open.push_back(view.buffer);
   }
-  clusters = merged(std::move(clusters), B::page_bytes);
-  require_room<B>(clusters, device);
-  // CUDA's regions of addresses lie terabytes apart, which is too much to reserve.
-  constexpr std::uint64_t farthest = std::uint64_t{1} << 38;
-  const std::vector<Range> groups = merged(clusters, farthest);
-  std::vector<std::shared_ptr<std::byte>> memory;
-  memory.reserve(groups.size());
-  for (const Range& group : groups) {
-    const auto from = [&](Address at) {
-      return std::ranges::lower_bound(clusters, at, {}, &Range::base);
-    };
-    memory.push_back(
-        allocator.allocate_like(std::span<const Range>(from(group.base), from(group.end()))));
+  while (!open.empty()) {
+    const std::uint32_t next = open.back();
+    open.pop_back();
+    if (used[next]) continue;
+    used[next] = true;
+    for (const StoredPointer& pointer : package.buffers[next].pointers)
+      open.push_back(pointer.buffer);
   }
-
-  std::vector<View<B>> views(buffers.size());
-  for (std::size_t i = 0; i < buffers.size(); ++i) {
-    const Buffer& buffer = buffers[i];
-    if (buffer.variable) continue;
-    Range range{0, buffer.bytes()};
-    std::shared_ptr<std::byte> owner;
-    if (range.bytes != 0) {
-      const auto group = std::ranges::upper_bound(groups, buffer.address, {}, &Range::base) - 1;
-      owner = memory[static_cast<std::size_t>(group - groups.begin())];
-      range.base = address_of(owner.get()) + (buffer.address - group->base);
-    }
-    views[i] =
-        View<B>::over(allocator.wrap(range, MemoryKind::device, owner), buffer.shape, buffer.dtype);
-  }
-  return views;
-}
-
-/// Finds the buffers that lie in the variables of loaded modules.
-template <Backend B>
-void find_variables(const FileReader& file, const LoadedCode& code, int device,
-                    std::vector<View<B>>& views) {
-  auto& allocator = Context<B>::of(device).allocator();
-  for (std::size_t i = 0; i < views.size(); ++i) {
-    const Buffer& buffer = file.package().buffers[i];
-    if (!buffer.variable) continue;
-    const VariablePlace& place = *buffer.variable;
-    const Range whole = B::Graphs::find_variable(code.modules.at(place.module), place.name);
-    if (whole.bytes == 0 || whole.bytes < place.offset + buffer.bytes()) {
-      file.refuse(text("it is damaged: module ", place.module, " has no variable '", place.name,
-                       "' of ", counted(place.offset + buffer.bytes(), "byte"),
-                       " or more; save it again"));
-    }
-    const Range range{whole.base + place.offset, buffer.bytes()};
-    views[i] = View<B>::over(allocator.wrap(range, MemoryKind::device, code.owner), buffer.shape,
-                             buffer.dtype);
-  }
+  return used;
 }
 
 /// Uploads the buffers that lie in module variables if `variables` is set, and otherwise the rest.
@@ -105,7 +51,7 @@ void upload_contents(const FileReader& file, const std::vector<View<B>>& views, 
   std::vector<UploadPiece> pieces;
   std::vector<std::pair<std::size_t, const file_format::Chunk*>> sources;
   for (std::size_t i = 0; i < views.size(); ++i) {
-    if (file.package().buffers[i].variable.has_value() != variables) continue;
+    if (!views[i].storage || file.package().buffers[i].variable.has_value() != variables) continue;
     for (const file_format::Chunk& chunk : file.chunks(i)) {
       std::byte* const target = views[i].data + chunk.offset;
       if (chunk.crc32c) {
@@ -122,73 +68,100 @@ void upload_contents(const FileReader& file, const std::vector<View<B>>& views, 
   uploader.send(pieces, read, meanwhile);
 }
 
-/// Writes the stored pointers. Call it after uploading all the buffers, since they may overlap.
+/// Gives a function the kernels of `code` that it lists.
 template <Backend B>
-void write_pointers(const std::vector<Buffer>& buffers, const std::vector<View<B>>& views,
-                    Uploader<B>& uploader) {
-  std::vector<Address> run;
-  for (std::size_t i = 0; i < buffers.size(); ++i) {
-    const std::vector<StoredPointer>& pointers = buffers[i].pointers;
-    for (std::size_t k = 0; k < pointers.size(); ++k) {
-      const StoredPointer& pointer = pointers[k];
-      run.push_back(address_of(views[pointer.buffer].data) + static_cast<Address>(pointer.addend));
-      const std::uint64_t end = pointer.offset + sizeof(Address);
-      if (k + 1 < pointers.size() && pointers[k + 1].offset == end) continue;
-      const auto words = std::as_bytes(std::span(run));
-      uploader.copy(views[i].data + (end - words.size()), words);
-      run.clear();
-    }
+void bind_code(Bindings<B>& bindings, const LoadedCode& code,
+               const std::vector<std::uint32_t>& kernels) {
+  bindings.kernels.clear();
+  for (const std::uint32_t kernel : kernels) bindings.kernels.push_back(code.kernels[kernel]);
+  bindings.hold(code.owner);
+  if (bindings.origins_known) return;
+  // Release 0.1 did not know which variables kernels write.
+  for (const NamedVariable& variable : B::Graphs::variables_named_by(bindings.kernels).variables) {
+    if (!variable.constant) bindings.take_turns(variable.range);
   }
 }
 
-/// Loads the file's package on the current device, with the contents of its buffers.
+/// `buffers` are where those of the package lie.
 template <Backend B>
-std::shared_ptr<Engine<B>> bind(const FileReader& file, int device) {
+Bindings<B> bind_function(const Package& package, const SavedFunction& function,
+                          const LoadedCode& code, const std::vector<View<B>>& buffers, int device) {
+  Bindings<B> bindings{device};
+  bindings.origins_known = package.context.has_value();
+  bind_code(bindings, code, kernels_of(package, function));
+  for (const BufferView& view : views_of(package, function)) {
+    const Buffer& buffer = package.buffers[view.buffer];
+    const View<B> place = view_in(buffers[view.buffer], view);
+    bindings.buffers.push_back({view.name, view.role, place, buffer.address + view.offset,
+                                buffer.variable ? buffer.variable->name : "",
+                                pointer_offsets(package, view), view.origin,
+                                withheld_in(place, view)});
+  }
+  return bindings;
+}
+
+/// What an engine is made of, besides its bindings.
+struct EngineParts {
+  Function function;
+  Metadata metadata;
+  std::optional<std::vector<Outcome>> saved_outcomes;
+};
+
+/// Engines that share an arena on each stream, and keep their order wherever they share state.
+template <Backend B>
+Engines<B> make_engines(std::vector<EngineParts> parts, std::vector<Bindings<B>> bindings) {
+  if (bindings.size() > 1) add_guards<B>(bindings);
+  std::uint64_t arena_bytes = 0;
+  for (const EngineParts& each : parts)
+    arena_bytes = std::max(arena_bytes, each.function.arena_bytes);
+  const auto arenas = std::make_shared<Arenas<B>>(arena_bytes);
+  Engines<B> engines;
+  engines.reserve(parts.size());
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    engines.push_back(EngineList<B>::make(std::move(parts[i].function), std::move(bindings[i]),
+                                          std::move(parts[i].metadata),
+                                          std::move(parts[i].saved_outcomes), arenas));
+  }
+  return engines;
+}
+
+/// Loads some of the file's functions on the current device, with the contents of their buffers.
+template <Backend B>
+Engines<B> bind(const FileReader& file, std::span<const SavedFunction> functions, int device) {
   const Package& package = file.package();
-  std::vector<View<B>> views = allocate_buffers<B>(package.buffers, device);
+  const std::vector<bool> used = buffers_used_by(package, functions);
+  std::vector<View<B>> buffers = allocate_buffers<B>(package.buffers, used, device);
   LoadedCode code;
   {
     Uploader<B> uploader(device);
-    upload_contents(file, views, false, uploader,
+    upload_contents(file, buffers, false, uploader,
                     [&] { code = B::Graphs::load_code(package.code); });
-    find_variables(file, code, device, views);
-    upload_contents(file, views, true, uploader);
-    write_pointers(package.buffers, views, uploader);
+    try {
+      find_variables(package.buffers, used, code, device, buffers);
+    } catch (const FormatError& error) {
+      file.refuse(error.what());
+    }
+    upload_contents(file, buffers, true, uploader);
+    write_pointers(package.buffers, used, buffers, uploader);
     uploader.finish();
   }
-
-  Bindings<B> bindings{device, std::move(code.kernels)};
-  bindings.hold(std::move(code.owner));
-  bindings.buffers.reserve(views.size());
+  // Otherwise the first stream to call would count as the writer, and others would wait for it.
   StreamState<B>& stream = *Context<B>::of(device).current_stream();
-  for (std::size_t i = 0; i < views.size(); ++i) {
-    // Otherwise the first stream to call would count as the writer, and others would wait for it.
-    views[i].storage->order(stream, Access::write);
-    const Buffer& buffer = package.buffers[i];
-    LiveBuffer<B>& live = bindings.buffers.emplace_back(
-        LiveBuffer<B>{buffer.name, buffer.role, std::move(views[i]), buffer.address,
-                      buffer.variable ? buffer.variable->name : ""});
-    for (const StoredPointer& pointer : buffer.pointers) live.pointers.push_back(pointer.offset);
+  for (const View<B>& buffer : buffers) {
+    if (buffer.storage) buffer.storage->order(stream, Access::write);
   }
-  const SavedFunction& saved = package.only_function();
-  Function function = static_cast<const Function&>(saved);
-  if (package.context) {
-    for (const std::uint32_t i : package.context->library_buffers)
-      bindings.buffers[i].origin = Origin::library;
-    for (const std::uint32_t i : package.context->undeclared_buffers)
-      bindings.buffers[i].origin = Origin::undeclared;
-    if (package.context->given_sample)
-      function.sample->given = numbers_by(function.signature.inputs.size(), std::identity{});
-  } else {
-    bindings.origins_known = false;
-    // Release 0.1 did not know which variables kernels write.
-    for (const NamedVariable& variable :
-         B::Graphs::variables_named_by(bindings.kernels).variables) {
-      if (!variable.constant) bindings.take_turns(variable.range);
+
+  std::vector<EngineParts> parts;
+  std::vector<Bindings<B>> bindings;
+  for (const SavedFunction& saved : functions) {
+    bindings.push_back(bind_function(package, saved, code, buffers, device));
+    parts.push_back({static_cast<const Function&>(saved), saved.metadata, saved.outcomes});
+    if (has_given_sample(package, saved)) {
+      parts.back().function.sample->given =
+          numbers_by(saved.signature.inputs.size(), std::identity{});
     }
   }
-  return EngineList<B>::make(std::move(function), std::move(bindings), package.metadata,
-                             saved.outcomes);
+  return make_engines(std::move(parts), std::move(bindings));
 }
 
 }  // namespace reprise::detail

@@ -2,7 +2,7 @@
 
 #include <reprise/detail/base/config.hpp>
 #include <reprise/detail/format/reader.hpp>
-#include <reprise/detail/package/bind.hpp>
+#include <reprise/detail/package/clone.hpp>
 #include <reprise/detail/package/entry.hpp>
 #include <reprise/detail/package/load.hpp>
 #include <reprise/detail/package/save.hpp>
@@ -11,34 +11,40 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <span>
 
 namespace reprise::detail {
 
+inline OpenFile with_all_functions(const std::shared_ptr<const FileReader>& reader) {
+  return {reader, &reader->package(), reader->package().functions};
+}
+
 // NOLINTBEGIN(misc-definitions-in-headers): they are inline, or else src/ compiles them once
 
-REPRISE_DETAIL_ENTRY std::shared_ptr<const FileReader> open_file(
-    const std::filesystem::path& path) {
-  return std::make_shared<const FileReader>(path);
+REPRISE_DETAIL_ENTRY OpenFile open_file(const std::filesystem::path& path) {
+  return with_all_functions(std::make_shared<const FileReader>(path));
 }
 
-REPRISE_DETAIL_ENTRY std::shared_ptr<const FileReader> open_file(std::span<const std::byte> bytes) {
-  return std::make_shared<const FileReader>(bytes);
+REPRISE_DETAIL_ENTRY OpenFile open_file(std::span<const std::byte> bytes) {
+  return with_all_functions(std::make_shared<const FileReader>(bytes));
 }
 
-REPRISE_DETAIL_ENTRY const Package& package_of(const FileReader& file) noexcept {
-  return file.package();
+REPRISE_DETAIL_ENTRY std::filesystem::path weights_path_of(const OpenFile& file) {
+  return file.reader->weights_path();
 }
 
-REPRISE_DETAIL_ENTRY std::filesystem::path weights_path_of(const FileReader& file) {
-  return file.weights_path();
-}
-
-REPRISE_DETAIL_ENTRY Plan plan_for(const FileReader& file, std::span<const Shape> inputs) {
-  const Function& function = file.package().only_function();
-  return checked_plan(function, file.package().buffers.size(),
+REPRISE_DETAIL_ENTRY Plan plan_for(const OpenFile& file, std::span<const Shape> inputs) {
+  const SavedFunction& function = file.function();
+  return checked_plan(function, view_count(*file.package, function),
                       check_shapes(function.signature, inputs));
+}
+
+REPRISE_DETAIL_ENTRY void require_one_function(const OpenFile& file) {
+  if (file.functions.size() == 1) return;
+  file.reader->refuse(text("it is a bundle of the functions [", join(file.names(), std::identity{}),
+                           "]; load it with Bundle::load"));
 }
 
 // NOLINTEND(misc-definitions-in-headers)
@@ -50,9 +56,19 @@ void PackageEntry<B>::save(Engine<B>& engine, const std::filesystem::path& path,
 }
 
 template <Backend B>
-std::shared_ptr<Engine<B>> PackageEntry<B>::load(const FileReader& file,
-                                                 const LoadRequest& request) {
-  return load_engine<B>(file, request);
+void PackageEntry<B>::save_bundle(const Members<B>& members, const std::filesystem::path& path,
+                                  const SaveOptions& options) {
+  save_engines(members, path, options);
+}
+
+template <Backend B>
+Engines<B> PackageEntry<B>::load(const OpenFile& file, const LoadRequest& request) {
+  return load_engines<B>(*file.reader, file.functions, request);
+}
+
+template <Backend B>
+Engines<B> PackageEntry<B>::clone(const Members<B>& members) {
+  return clone_engines(members);
 }
 
 }  // namespace reprise::detail

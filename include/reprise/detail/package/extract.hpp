@@ -17,6 +17,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -58,16 +59,16 @@ struct Extracted {
 template <Backend B>
 class Extractor {
  public:
-  Extractor(const Engine<B>& engine, SavedCode saved, StreamState<B>& stream)
+  Extractor(const Engine<B>& engine, SavedCode saved, StreamState<B>& stream, std::string_view verb)
       : bindings_(engine.bindings()),
         map_(bindings_),
         variables_(std::move(saved.variables)),
         stream_(stream),
+        verb_(verb),
         package_{B::architecture(bindings_.device),
-                 engine.summary().metadata,
                  std::move(saved.code),
                  {},
-                 {{engine.function()}}},
+                 {{engine.function(), {}, engine.summary().metadata}}},
         own_buffers_(map_.size()) {
     const auto count = static_cast<std::uint32_t>(B::multiprocessors(bindings_.device));
     package_.context = {package_.code.modules.empty() ? 0 : count, saved.limits};
@@ -132,10 +133,10 @@ class Extractor {
       live.address = saved.base;
 
       const std::optional<VariablePlace> variable = variable_of(live);
-      live.variable = variable ? variable->name : "";
+      if (variable) live.variable = variable->name;
       package_.buffers.push_back(
           {live.name, live.role, live.view.dtype, live.view.shape, live.address, variable});
-      if (is_new || variable || !live.name.empty()) map_.reach(i);
+      if (is_new || !live.variable.empty() || !live.name.empty()) map_.reach(i);
     }
   }
 
@@ -148,12 +149,12 @@ class Extractor {
     const LiveVariable& variable = variables_[found.front()];
     if (variable.holds_code_address) {
       throw CaptureError(
-          text("cannot save the module variable ", variable.name,
+          text("cannot ", verb_, " the module variable ", variable.name,
                ": it is initialised with addresses of functions, which only the driver can fill "
                "in, and is changed or pointed at; keep the data in another variable"));
     }
     if (intersection(range, variable.range) != range) {
-      throw CaptureError(text("cannot save ", buffer.label(),
+      throw CaptureError(text("cannot ", verb_, ' ', buffer.label(),
                               ": only part of it is the module variable ", variable.name, " of ",
                               counted(variable.range.bytes, "byte"),
                               "; borrow the variable as a tensor, and declare that"));
@@ -164,7 +165,7 @@ class Extractor {
   void follow(const StoredWord& word) {
     const auto holder = [&]() -> const LiveBuffer<B>& { return bindings_.buffers[word.holder]; };
     const auto refuse = [&](const auto&... why) {
-      throw CaptureError(text("cannot save ", holder().label(), ": ", why...));
+      throw CaptureError(text("cannot ", verb_, ' ', holder().label(), ": ", why...));
     };
     if (word.reading == Reading::integer || word.reading == Reading::other_type) {
       if (!map_.resembles_pointer(word)) return;
@@ -202,7 +203,7 @@ class Extractor {
     // Libraries such as cuFFT keep pointers to their tables in module variables, which the user
     // cannot declare. So a word in a variable is taken as a pointer if it points to a buffer's
     // start.
-    const bool table_start = package_.buffers[word.holder].variable && target->offset == 0;
+    const bool table_start = !holder().variable.empty() && target->offset == 0;
     if (word.reading == Reading::two_numbers && !table_start) {
       refuse(
           "it holds what reads both as a device address and as two numbers; borrow it, and "
@@ -217,16 +218,19 @@ class Extractor {
   std::vector<LiveVariable> variables_;
   RangeIndex variable_index_;
   StreamState<B>& stream_;
+  std::string_view verb_;
   Package package_;
   std::uint32_t own_buffers_;
   RangeSet addresses_;  // of the package's buffers
 };
 
 /// `saved` is the code of the engine's kernels. The function's sample has no outcomes yet. No call
-/// may be queued meanwhile. Throws `CaptureError` for memory that no file can hold.
+/// may be queued meanwhile. Throws `CaptureError` for memory that no file can hold, and says that
+/// it cannot `verb` that.
 template <Backend B>
-Extracted<B> extract(const Engine<B>& engine, SavedCode saved, StreamState<B>& stream) {
-  return Extractor<B>(engine, std::move(saved), stream).run();
+Extracted<B> extract(const Engine<B>& engine, SavedCode saved, StreamState<B>& stream,
+                     std::string_view verb = "save") {
+  return Extractor<B>(engine, std::move(saved), stream, verb).run();
 }
 
 }  // namespace reprise::detail

@@ -1,9 +1,11 @@
 #pragma once
 
-// From an engine to a file.
+// From engines to a file.
 
 #include <reprise/detail/format/writer.hpp>
 #include <reprise/detail/package/extract.hpp>
+#include <reprise/detail/package/extract_bundle.hpp>
+#include <reprise/detail/program/bundle.hpp>
 #include <reprise/detail/proof/outcomes.hpp>
 #include <reprise/detail/proof/sample_values.hpp>
 #include <reprise/detail/runtime/engine.hpp>
@@ -32,13 +34,15 @@ void require_savable(const Bindings<B>& bindings, const SaveOptions& options) {
     throw CaptureError(text("cannot save the executable, though it runs in this process: ",
                             join(bindings.unsavable_because, std::identity{})));
   }
+  for (const LiveBuffer<B>& buffer : bindings.buffers) require_present(buffer);
 }
 
 /// Throws `CaptureError` for the first buffer that may hold anything of the caller's.
 template <Backend B>
-void refuse_undeclared(const Extracted<B>& extracted) {
-  for (const std::uint32_t number : extracted.package.context->undeclared_buffers) {
-    const LiveBuffer<B>& buffer = extracted.bindings.buffers[number];
+void refuse_undeclared(const std::vector<BufferView>& views, const Bindings<B>& bindings) {
+  for (std::size_t i = 0; i < views.size(); ++i) {
+    if (views[i].origin != Origin::undeclared) continue;
+    const LiveBuffer<B>& buffer = bindings.buffers[i];
     const std::string what = buffer.variable.empty()
                                  ? text("an allocation of ", counted(buffer.view.bytes(), "byte"))
                                  : buffer.label();
@@ -84,32 +88,73 @@ std::vector<Outcome> steady_outcomes(const Engine<B>& engine, const Sample& samp
            "set SaveOptions::given_sample if generated values are not valid"));
 }
 
+/// Gives `function` the sample that a file is to hold, if any, and its outcomes. Returns whether
+/// that has values of the caller's own.
+template <Backend B>
+bool record_sample(const Engine<B>& engine, const Bindings<B>& bindings, const SaveOptions& options,
+                   SavedFunction& function) {
+  if (!options.sample) function.sample.reset();
+  if (!function.sample) return false;
+  const bool given = replace_given_values(function, options.given_sample);
+  function.outcomes = steady_outcomes(engine, *function.sample, bindings);
+  return given;
+}
+
+template <Backend B>
+void write_extracted(const Extracted<B>& extracted, const std::filesystem::path& path,
+                     const SaveOptions& options, StreamState<B>& stream) {
+  const auto read = [&](std::size_t buffer, std::uint64_t offset, std::span<std::byte> out) {
+    extracted.read(buffer, offset, out, stream);
+  };
+  write_file(path, extracted.package, read, {.safetensors = options.safetensors});
+}
+
 template <Backend B>
 void save_engine(Engine<B>& engine, const std::filesystem::path& path, const SaveOptions& options) {
   Engine<B>::forbid_inside_compile();
   const Bindings<B>& bindings = engine.bindings();
-  require_savable(bindings, options);
   const typename B::OnDevice on(bindings.device);
-  for (const LiveBuffer<B>& buffer : bindings.buffers) require_present(buffer);
+  require_savable(bindings, options);
   const auto stream = StreamRegistry<B>::create(bindings.device, 0);
   engine.between_calls([&] {  // so that no call changes the state while it is being saved
     engine.order(*stream);
     B::synchronize(stream->handle());
     Extracted<B> extracted = extract(engine, B::Graphs::save_code(bindings.kernels), *stream);
-    if (!options.undeclared_memory) refuse_undeclared(extracted);
-    SavedFunction& function = extracted.package.only_function();
-    if (!options.sample) function.sample.reset();
-    if (function.sample) {
-      extracted.package.context->given_sample =
-          replace_given_values(function, options.given_sample);
-      function.outcomes = steady_outcomes(engine, *function.sample, extracted.bindings);
-    }
+    Package& package = extracted.package;
+    SavedFunction& function = package.only_function();
+    if (!options.undeclared_memory)
+      refuse_undeclared(views_of(package, function), extracted.bindings);
+    package.context->given_sample = record_sample(engine, extracted.bindings, options, function);
+    if (!bindings.origins_known) package.context.reset();
+    write_extracted(extracted, path, options, *stream);
+  });
+}
 
-    if (!bindings.origins_known) extracted.package.context.reset();
-    const auto read = [&](std::size_t buffer, std::uint64_t offset, std::span<std::byte> out) {
-      extracted.read(buffer, offset, out, *stream);
-    };
-    write_file(path, extracted.package, read, {.safetensors = options.safetensors});
+template <Backend B>
+void save_engines(const Members<B>& members, const std::filesystem::path& path,
+                  const SaveOptions& options) {
+  Engine<B>::forbid_inside_compile();
+  const int device = members.engines.front()->bindings().device;
+  const typename B::OnDevice on(device);
+  members.for_each([&](std::size_t i) {
+    const Bindings<B>& bindings = members.engines[i]->bindings();
+    require_savable(bindings, options);
+    if (bindings.origins_known) return;
+    throw CaptureError(
+        "cannot save it in a bundle: it is from a file of release 0.1, which does not say where "
+        "its "
+        "data came from; compile it again");
+  });
+  const auto stream = StreamRegistry<B>::create(device, 0);
+  Engine<B>::between_calls(members.engines, [&] {
+    ExtractedBundle<B> bundle = extract_bundle(members, WithCode::yes, *stream, "save");
+    members.for_each([&](std::size_t i) {
+      SavedFunction& function = bundle.whole.package.functions[i];
+      if (!options.undeclared_memory) refuse_undeclared(function.views, bundle.functions[i]);
+      function.given_sample =
+          record_sample(*members.engines[i], bundle.functions[i], options, function);
+    });
+    write_extracted(bundle.whole, path, options, *stream);
   });
 }
 

@@ -50,6 +50,12 @@ class Uploader {
     B::upload(target, source.data(), source.size(), stream_->handle());
   }
 
+  /// Copies from memory of the device, which must stay as it is until `finish` returns.
+  void duplicate(std::byte* target, Range source) {
+    if (source.bytes != 0)
+      B::copy(target, pointer_to(source.base), source.bytes, stream_->handle());
+  }
+
   /// Makes each piece once and copies it, in no fixed order. The calling thread runs `meanwhile`
   /// before it joins the others.
   void send(std::span<const UploadPiece> pieces, const Make& make,

@@ -52,7 +52,7 @@ struct VariablePlace {
   bool operator==(const VariablePlace&) const = default;
 };
 
-/// Buffers may overlap, as slices do.
+/// Buffers may overlap, as slices do, except in a bundle.
 struct Buffer {
   std::string name;  ///< Empty if the author did not declare it.
   Role role = Role::weight;
@@ -71,11 +71,30 @@ struct Buffer {
   bool operator==(const Buffer&) const = default;
 };
 
-/// Whether a file records the contents of this `Buffer` or `LiveBuffer` after the sample has run. A
-/// buffer that holds pointers has no outcome, since they differ in each process.
+/// A part of a buffer, as one function of a bundle sees it. Views may overlap.
+struct BufferView {
+  std::uint32_t buffer = 0;
+  std::uint64_t offset = 0;
+  std::string name{};  ///< Empty if the author did not declare it.
+  Role role = Role::weight;
+  DType dtype = DType::uint8;
+  Shape shape{};
+  Origin origin = Origin::declared;
+  /// The parts, in order and counted from the view's start, that mean nothing to this function.
+  /// They may hold another function's data, which must stay out of a file of this one alone.
+  std::vector<Range> withheld{};
+
+  [[nodiscard]] std::uint64_t bytes() const {
+    return static_cast<std::uint64_t>(shape.count()) * size_of(dtype);
+  }
+  bool operator==(const BufferView&) const = default;
+};
+
+/// Whether a file records the contents of this `BufferView` or `LiveBuffer` after the sample has
+/// run. One that holds pointers has no outcome, since they differ in each process.
 template <class AnyBuffer>
-bool has_outcome(const AnyBuffer& buffer) {
-  return buffer.role == Role::state && !buffer.name.empty() && buffer.pointers.empty();
+bool has_outcome(const AnyBuffer& buffer, bool holds_pointers) {
+  return buffer.role == Role::state && !buffer.name.empty() && !holds_pointers;
 }
 
 }  // namespace reprise::detail

@@ -55,7 +55,7 @@ inline Bytes repeated(const Bytes& pattern, std::size_t bytes) {
 /// Shapes are numbered row-major over the positions of the signature's dimensions. A function with
 /// no dimensions has the one shape 0.
 struct Function {
-  std::string name{};  ///< Empty for the only function of a package.
+  std::string name{};  ///< Its name in a bundle's package.
   Signature signature{};
   std::vector<Variant> variants{};
   Series variant_of{};            ///< For each shape, its variant.

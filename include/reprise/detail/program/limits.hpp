@@ -15,6 +15,8 @@ inline constexpr std::uint64_t json_items = std::uint64_t{1} << 25;
 /// The depth of the JSON, so that a recursive walk cannot overflow the stack.
 inline constexpr std::uint64_t nesting = 64;
 
+/// The number of functions in a bundle, saved or not.
+inline constexpr std::uint64_t functions = 1024;
 inline constexpr std::uint64_t dims = 1024;
 /// The number of inputs, and separately of outputs.
 inline constexpr std::uint64_t parameters = 16384;
@@ -25,6 +27,11 @@ inline constexpr std::uint64_t variants = 65536;
 /// The number of nodes in one variant.
 inline constexpr std::uint64_t nodes = 1 << 20;
 
+/// The length of a function's name.
+inline constexpr std::uint64_t function_name_bytes = 128;
+/// The number of stored pointers in one function's views. Views may overlap, and loading lists the
+/// pointers of each.
+inline constexpr std::uint64_t viewed_pointers = 1 << 25;
 /// The length of a dimension's name, which a printed signature repeats for each axis.
 inline constexpr std::uint64_t dim_name_bytes = 1024;
 /// The size of all buffers together. Runs of zeros cost a file nothing, but loading must write

@@ -30,6 +30,13 @@ struct SavedFunction : Function {
   /// What the sample, if there is one, left in the outputs, the in-place inputs, and each buffer
   /// that `has_outcome`.
   std::vector<Outcome> outcomes{};
+  Metadata metadata{};
+
+  // Only a bundle's functions have these. Read them through bundle.hpp.
+  std::vector<std::uint32_t> kernels{};
+  std::vector<BufferView> views{};
+  bool given_sample = false;
+
   bool operator==(const SavedFunction&) const = default;
 };
 
@@ -46,13 +53,14 @@ struct SavedContext {
 
 struct Package {
   std::string target;  ///< "cpu", or an architecture such as "sm_90".
-  Metadata metadata{};
   Code code{};
   std::vector<Buffer> buffers{};
   std::vector<SavedFunction> functions{};  ///< They share the code and the buffers.
   std::optional<SavedContext> context{};   ///< A file of release 0.1 has none.
+  /// Its functions are named and have views of its buffers, and its context gives no origins.
+  bool bundle = false;
 
-  /// The function of a package that has only one, as each file of version 1 does.
+  /// The function of a package that is not a bundle.
   [[nodiscard]] const SavedFunction& only_function() const { return functions.front(); }
   [[nodiscard]] SavedFunction& only_function() { return functions.front(); }
 

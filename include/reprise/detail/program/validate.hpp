@@ -2,10 +2,12 @@
 
 // Checks the invariants that let the rest of the library index a package with no bounds checks.
 
+#include <reprise/detail/program/bundle.hpp>
 #include <reprise/detail/program/code.hpp>
 #include <reprise/detail/program/package.hpp>
 #include <reprise/detail/program/require.hpp>
 #include <reprise/detail/program/shapes.hpp>
+#include <reprise/detail/program/validate_bundle.hpp>
 #include <reprise/detail/program/validate_memory.hpp>
 #include <reprise/detail/program/validate_packing.hpp>
 #include <reprise/detail/program/validate_plan.hpp>
@@ -63,34 +65,46 @@ inline Plan checked_plan(const Function& function, std::size_t buffers, std::uin
   return plan;
 }
 
+namespace validation {
+
+inline void check_function(const Package& package, const SavedFunction& function) {
+  if (package.bundle) check_member(package, function);
+  check_signature(function.signature);
+  require(function.arena_bytes <= std::uint64_t{Shape::max_count},
+          "the scratch has more than 2^56 bytes");
+  const std::size_t kernels = kernels_of(package, function).size();
+  const std::vector<Members> members = check_numbering(function);
+  for (std::size_t i = 0; i < members.size(); ++i) {
+    const Variant& variant = function.variants[i];
+    require(members[i].count != 0, "variant ", i, " has no shapes");
+    validate(function, view_count(package, function), variant.first, members[i].first);
+    check_varying(function.signature, variant, members[i].count);
+    for (const Node& node : variant.first.graph.nodes) {
+      if (const KernelOp* op = kernel_op(node))
+        require(op->kernel < kernels, "a node runs kernel ", op->kernel, " of ", kernels);
+    }
+  }
+  if (function.sample) check_sample(package, function);
+}
+
+}  // namespace validation
+
 /// Throws `FormatError` unless every shape of each function can be unpacked, and every index is in
 /// range. It checks only the first plan of each variant, as there may be millions.
 inline void validate(const Package& package) {
-  using validation::require;
-  const Code& code = package.code;
-  require(validation::is_name(package.target), "the target has no name");
-  validation::check_code(code, package.target == "cpu");
-  validation::check_buffers(package.buffers, code);
+  validation::require(validation::is_name(package.target), "the target has no name");
+  validation::check_code(package.code, package.target == "cpu");
+  validation::check_buffers(package.buffers, package.code);
   if (package.context) validation::check_context(package);
+  if (!package.bundle) return validation::check_function(package, package.only_function());
 
+  validation::check_bundle(package);
   for (const SavedFunction& function : package.functions) {
-    validation::check_signature(function.signature);
-    require(function.arena_bytes <= std::uint64_t{Shape::max_count},
-            "the scratch has more than 2^56 bytes");
-    const std::vector<validation::Members> members = validation::check_numbering(function);
-    for (std::size_t i = 0; i < members.size(); ++i) {
-      const Variant& variant = function.variants[i];
-      require(members[i].count != 0, "variant ", i, " has no shapes");
-      validate(function, package.buffers.size(), variant.first, members[i].first);
-      validation::check_varying(function.signature, variant, members[i].count);
-      for (const Node& node : variant.first.graph.nodes) {
-        if (const KernelOp* op = kernel_op(node)) {
-          require(op->kernel < code.kernels.size(), "a node runs kernel ", op->kernel, " of ",
-                  code.kernels.size());
-        }
-      }
+    try {
+      validation::check_function(package, function);
+    } catch (const FormatError& error) {
+      throw FormatError(text("in the function '", function.name, "', ", error.what()));
     }
-    if (function.sample) validation::check_sample(function, package.buffers);
   }
 }
 

@@ -3,6 +3,7 @@
 // Validates buffers, their origins, and a sample with its recorded outcomes.
 
 #include <reprise/detail/program/buffer.hpp>
+#include <reprise/detail/program/bundle.hpp>
 #include <reprise/detail/program/code.hpp>
 #include <reprise/detail/program/limits.hpp>
 #include <reprise/detail/program/package.hpp>
@@ -82,9 +83,10 @@ inline void check_context(const Package& package) {
 }
 
 /// The size of each tensor that has an outcome when `plan` runs as shape number `shape`.
-inline std::vector<std::uint64_t> outcome_sizes(const Signature& signature,
-                                                const std::vector<Buffer>& buffers,
-                                                const Plan& plan, std::uint64_t shape) {
+inline std::vector<std::uint64_t> outcome_sizes(const Package& package,
+                                                const SavedFunction& function, const Plan& plan,
+                                                std::uint64_t shape) {
+  const Signature& signature = function.signature;
   std::vector<std::uint64_t> bytes;
   const auto add = [&](const Shape& extents, DType dtype) {
     bytes.push_back(static_cast<std::uint64_t>(extents.count()) * size_of(dtype));
@@ -96,14 +98,14 @@ inline std::vector<std::uint64_t> outcome_sizes(const Signature& signature,
   for (const Parameter& input : signature.inputs) {
     if (input.in_place) add(input_shape(input, sizes), input.dtype);
   }
-  for (const Buffer& buffer : buffers) {
-    if (has_outcome(buffer)) add(buffer.shape, buffer.dtype);
+  for (const BufferView& view : views_of(package, function)) {
+    if (has_outcome(view, !pointers_in(package, view).empty())) add(view.shape, view.dtype);
   }
   return bytes;
 }
 
 /// `function` must have a sample, and be valid otherwise.
-inline void check_sample(const SavedFunction& function, const std::vector<Buffer>& buffers) {
+inline void check_sample(const Package& package, const SavedFunction& function) {
   const Sample& sample = *function.sample;
   const std::uint64_t shapes = shape_count(function.signature);
   require(sample.shape < shapes, "the sample has shape ", sample.shape, " of ", shapes);
@@ -114,7 +116,7 @@ inline void check_sample(const SavedFunction& function, const std::vector<Buffer
   require(std::isfinite(tolerance) && tolerance >= 0, "the sample has a tolerance of ", tolerance);
 
   const std::vector<std::uint64_t> sizes =
-      outcome_sizes(function.signature, buffers, unpack(function, sample.shape), sample.shape);
+      outcome_sizes(package, function, unpack(function, sample.shape), sample.shape);
   require(function.outcomes.size() == sizes.size(), "the sample has ", function.outcomes.size(),
           " outcomes, not ", sizes.size());
   for (std::size_t i = 0; i < sizes.size(); ++i) {

@@ -68,7 +68,8 @@ SampleSetup<B> back_up_state(const Signature& signature, const Bindings<B>& bind
     // A loaded executable's scratch is nobody else's, and may be large.
     if (buffer.role == Role::scratch && allocator.is_mapped(buffer.range().base)) continue;
     checkpoint.add((buffer.shared ? setup.shared : setup.restored).emplace_back(buffer.view));
-    if (has_outcome(buffer)) setup.observed.push_back({buffer.label(), buffer.view});
+    if (has_outcome(buffer, !buffer.pointers.empty()))
+      setup.observed.push_back({buffer.label(), buffer.view});
   }
   for (const auto& [storage, touch] : bindings.held) {
     if (!only_reads(touch.access))
@@ -78,10 +79,11 @@ SampleSetup<B> back_up_state(const Signature& signature, const Bindings<B>& bind
 }
 
 /// Leaves memory as it was. `bindings` are the engine's, with any more buffers that `extract` has
-/// found. The caller must be `between_calls`, or alone in knowing the engine.
+/// found. The caller must be `between_calls`, or alone in knowing the engine. With no `arena`, the
+/// run has a new one.
 template <Backend B>
 SampleResult<B> run_own_sample(const Engine<B>& engine, const Sample& sample,
-                               const Bindings<B>& bindings) {
+                               const Bindings<B>& bindings, const View<B>& arena = {}) {
   const Signature& signature = engine.function().signature;
   const Plan plan = engine.plan(sample.shape);
   Backups<B> backups(bindings.device, 0.75);
@@ -101,7 +103,8 @@ SampleResult<B> run_own_sample(const Engine<B>& engine, const Sample& sample,
   engine.order(stream);
   Checkpoint<B> checkpoint(backups);
   const SampleSetup<B> setup = back_up_state(signature, bindings, checkpoint, stream);
-  result.arena = View<B>::allocate({engine.function().arena_bytes}, DType::uint8, stream);
+  result.arena =
+      arena.storage ? arena : View<B>::allocate({engine.arenas()->bytes()}, DType::uint8, stream);
   const Replay<B> replay{plan, bindings, result.arguments, values, {}, poison, result.arena};
   result.instance.emplace(plan, values.size(), engine.bindings());
   const auto work = [&] { return replay.run(signature, stream, *result.instance); };

@@ -59,6 +59,9 @@ struct Bindings {
   /// variables that a file of release 0.1 left out.
   std::vector<StorageUse<B>> held{};
   std::vector<std::string> unsavable_because{};
+  /// Memory that it shares with other functions of a bundle, and that one of them writes. Each call
+  /// locks these storages, even to read, so that no write comes between its ordering and launch.
+  std::vector<StorageUse<B>> guards{};
 
   bool origins_known = true;  ///< False if it came from a file that does not record them.
 

@@ -6,6 +6,7 @@
 #include <reprise/detail/program/package.hpp>
 #include <reprise/detail/program/validate.hpp>
 #include <reprise/detail/program/variants.hpp>
+#include <reprise/detail/runtime/arenas.hpp>
 #include <reprise/detail/runtime/argument_checks.hpp>
 #include <reprise/detail/runtime/bindings.hpp>
 #include <reprise/detail/runtime/engine_list.hpp>
@@ -13,6 +14,7 @@
 #include <reprise/detail/runtime/instance.hpp>
 #include <reprise/detail/runtime/lanes.hpp>
 #include <reprise/detail/runtime/names.hpp>
+#include <reprise/detail/runtime/ordering.hpp>
 #include <reprise/detail/runtime/shape_matcher.hpp>
 #include <reprise/detail/runtime/staging.hpp>
 #include <reprise/detail/runtime/write_locks.hpp>
@@ -37,18 +39,21 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
   using Stream = StreamState<B>;
   using Arguments = std::span<const Argument<B>>;
 
-  /// Only an executable that was loaded has `saved_outcomes`.
+  /// Only an executable that was loaded has `saved_outcomes`. With no `arenas`, it has its own.
   Engine(Function function, Bindings<B> bindings, Metadata metadata,
-         std::optional<std::vector<Outcome>> saved_outcomes = std::nullopt)
+         std::optional<std::vector<Outcome>> saved_outcomes = std::nullopt,
+         std::shared_ptr<Arenas<B>> arenas = nullptr)
       : function_(std::move(function)),
         bindings_(std::move(bindings)),
         metadata_(std::move(metadata)),
         saved_outcomes_(std::move(saved_outcomes)),
         summary_{function_.signature, metadata_, intern_names(function_.signature.outputs),
-                 Context<B>::of(bindings_.device), bindings_.device} {
+                 Context<B>::of(bindings_.device), bindings_.device},
+        arenas_(arenas ? std::move(arenas) : std::make_shared<Arenas<B>>(function_.arena_bytes)) {
     for (const LiveBuffer<B>& buffer : bindings_.buffers) add_uses(buffer);
     uses_.insert(uses_.end(), bindings_.held.begin(), bindings_.held.end());
-    write_locks_ = write_locks();
+    ordering_ = Ordering<B>(uses_, bindings_.guards);
+    write_locks_ = WriteLocks(locks_to_take());
     inputs_read_only_ = std::ranges::none_of(function_.signature.inputs, &Parameter::in_place);
   }
 
@@ -59,6 +64,7 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
   [[nodiscard]] const std::optional<std::vector<Outcome>>& saved_outcomes() const noexcept {
     return saved_outcomes_;
   }
+  [[nodiscard]] const std::shared_ptr<Arenas<B>>& arenas() const noexcept { return arenas_; }
   [[nodiscard]] Stream& current_stream() const noexcept {
     return *summary_.context.current_stream();
   }
@@ -84,13 +90,14 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
 
     const auto [lock, lane] = lanes_.lock(stream);
     Instance<B>& instance = lane.instance(shape, [&] { return instantiate(shape); });
-    const Address arena = lane.arena(function_.arena_bytes, stream);
+    const Address arena = arena_of(lane, stream);
+    const auto order = [&, &revision = lane.revision()] { ordering_.order(stream, revision); };
     const auto launch = [&](const CallValues& now) { instance.launch(now, stream); };
 
     // Calls that share state are ordered on the device as they are ordered here.
     const std::scoped_lock writing(write_locks_);
     if (!is_plain(call)) [[unlikely]]
-      return queue(call, instance, arena, stream, launch);
+      return queue(call, instance, arena, stream, order, launch);
 
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       View<B>& output = outputs[i];
@@ -103,29 +110,20 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
     for (const Argument<B>& argument : arguments) {
       if (argument.view != nullptr) argument.view->storage->order(stream, Access::read);
     }
-    order(stream);
+    order();
     instance.launch(values_of(call, instance, arena, stream), stream);
   }
 
-  /// An instance comes with the arena that it points to, since each node that is ever patched runs
-  /// a little slower.
-  struct Built {
-    Instance<B> instance;
-    StorageRef<B> arena;
-  };
-
   /// Instantiates a shape for a stream, and keeps it for as long as the stream has its lane. The
   /// caller may have built the instance already.
-  void prepare(std::uint64_t shape, Stream& stream, Built* built = nullptr) {
+  void prepare(std::uint64_t shape, Stream& stream, Instance<B>* built = nullptr) {
     const Signature& signature = function_.signature;
     const typename B::OnDevice on(bindings_.device);
     if (Scope<B>::in_capture() || B::is_capturing(stream.handle()))
       return;  // calls in a capture use no lane
     const auto [lock, lane] = lanes_.lock(stream);
-    if (built != nullptr) lane.set_arena(std::move(built->arena));
     Instance<B>& instance = lane.instance(
-        shape, [&] { return built != nullptr ? std::move(built->instance) : instantiate(shape); },
-        true);
+        shape, [&] { return built != nullptr ? std::move(*built) : instantiate(shape); }, true);
 
     // CUDA validates a copy node's addresses when the graph is built, so every argument is pointed
     // at one real allocation. Nothing runs.
@@ -142,15 +140,15 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
     const std::size_t parameters = signature.inputs.size() + signature.outputs.size();
     CallValues values(parameters);
     for (std::size_t i = 0; i < parameters; ++i) values[i] = somewhere->range().base;
-    values.set_rest(lane.arena(function_.arena_bytes, stream), {});
+    values.set_rest(arena_of(lane, stream), {});
     instance.prepare(values, stream);
   }
 
   static void forbid_inside_compile() {
     if (Scope<B>::current() == nullptr) return;
     throw CaptureError(
-        "save, verify or set_weight was called inside a function that is being compiled, where "
-        "no later call would repeat it; call it before or after compile");
+        "clone, save, verify or set_weight was called inside a function that is being compiled, "
+        "where no later call would repeat it; call it before or after compile");
   }
 
   /// Runs `work` while no call is being queued, so that each call sees all of it or none.
@@ -162,11 +160,25 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
     work();
   }
 
+  /// The same for the calls of several engines, which may be listed more than once.
+  template <class Work>
+  static void between_calls(const Engines<B>& engines, Work work) {
+    forbid_inside_compile();
+    std::vector<WriteLock*> locks;
+    for (const std::shared_ptr<Engine>& engine : engines) {
+      for (WriteLock* lock : engine->locks_to_take()) locks.push_back(lock);
+    }
+    const auto paused = pause(engines);
+    WriteLocks all(std::move(locks));
+    const std::scoped_lock writing(all);
+    work();
+  }
+
   /// Copies `value` over a weight, between the calls of every engine that uses its memory.
   static void overwrite(const View<B>& weight, const View<B>& value, Stream& stream) {
     forbid_inside_compile();
     EngineList<B>::with_all([&](const auto& engines) {
-      std::vector<typename Lanes<B>::Pause> paused;
+      Engines<B> users;
       std::vector<Storage<B>*> aliases;  // each borrow of the memory has its own streams
       std::vector<WriteLock*> locks;
       for (const std::shared_ptr<Engine>& engine : engines) {
@@ -176,8 +188,9 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
           aliases.push_back(use.storage.get());
           locks.push_back(&use.storage->write_lock());
         }
-        if (aliases.size() != known) paused.push_back(engine->lanes_.pause());
+        if (aliases.size() != known) users.push_back(engine);
       }
+      const auto paused = pause(users);
       WriteLocks all(std::move(locks));
       const std::scoped_lock writing(all);
       for (Storage<B>* alias : aliases) alias->order(stream, Access::write);
@@ -186,9 +199,7 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
   }
 
   /// Orders `stream` after earlier work on what every call touches.
-  [[gnu::always_inline]] void order(Stream& stream) const {
-    for (const StorageUse<B>& use : uses_) use.storage->order(stream, use.touch.access);
-  }
+  void order(Stream& stream) const { ordering_.order(stream); }
 
  private:
   using Flow = typename Staging<B>::Flow;
@@ -219,13 +230,29 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
     }
   }
 
-  /// The locks of every buffer that a call writes.
-  [[nodiscard]] WriteLocks write_locks() const {
+  /// The locks of every buffer that a call writes, and those of the guards.
+  [[nodiscard]] std::vector<WriteLock*> locks_to_take() const {
     std::vector<WriteLock*> locks;
     for (const StorageUse<B>& use : uses_) {
       if (!only_reads(use.touch.access)) locks.push_back(&use.storage->write_lock());
     }
-    return WriteLocks(std::move(locks));
+    for (const StorageUse<B>& guard : bindings_.guards)
+      locks.push_back(&guard.storage->write_lock());
+    return locks;
+  }
+
+  /// Engines are paused in the order of their addresses, so that two sets cannot deadlock.
+  [[nodiscard]] static std::vector<typename Lanes<B>::Pause> pause(Engines<B> engines) {
+    std::ranges::sort(engines);
+    engines.erase(std::ranges::unique(engines).begin(), engines.end());
+    std::vector<typename Lanes<B>::Pause> paused;
+    paused.reserve(engines.size());
+    for (const std::shared_ptr<Engine>& engine : engines) paused.push_back(engine->lanes_.pause());
+    return paused;
+  }
+
+  [[gnu::always_inline]] Address arena_of(Lane<B>& lane, Stream& stream) const {
+    return function_.arena_bytes == 0 ? 0 : lane.arena(*arenas_, stream);
   }
 
   /// Sets the inputs' values, and returns the number of their shape.
@@ -267,9 +294,9 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
   }
 
   /// The slow path, for a call that is not `is_plain` or is nested.
-  template <class Launch>
+  template <class Order, class Launch>
   [[gnu::noinline]] void queue(Call& call, const Instance<B>& instance, Address arena,
-                               Stream& stream, Launch launch) {
+                               Stream& stream, Order order, Launch launch) {
     const Signature& signature = function_.signature;
     const Written written = check_written(call, instance.output_shapes());
     for (std::size_t i = 0; i < call.outputs.size(); ++i) {
@@ -278,11 +305,7 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
           View<B>::allocate(instance.output_shapes()[i], signature.outputs[i].dtype, stream);
     }
 
-    if (Scope<B>::current() == nullptr) {
-      order(stream);
-    } else {
-      for (const StorageUse<B>& use : uses_) use.storage->use(use.touch, stream);
-    }
+    order();
     Staging<B> staging(stream, written.size());
     std::size_t slot = 0;
     for (; slot < call.arguments.size(); ++slot) {
@@ -340,7 +363,11 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
     Instance<B> instance(std::move(nested), inputs.size(), bindings_);
     const bool captured = Scope<B>::in_capture() || B::is_capturing(stream.handle());
     const StorageRef<B> arena = allocate(instance.arena_bytes(), stream);
-    queue(call, instance, arena->range().base, stream, [&](const CallValues& values) {
+    const auto order = [&] {
+      if (Scope<B>::current() == nullptr) return ordering_.order(stream);
+      for (const StorageUse<B>& use : uses_) use.storage->use(use.touch, stream);
+    };
+    queue(call, instance, arena->range().base, stream, order, [&](const CallValues& values) {
       if (!captured) return instance.launch(values, stream);
       std::move(instance).add_to_capture(values, stream.handle());
     });
@@ -363,8 +390,10 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
   Metadata metadata_;
   std::optional<std::vector<Outcome>> saved_outcomes_;
   EngineSummary<B> summary_;
+  std::shared_ptr<Arenas<B>> arenas_;
   std::vector<StorageUse<B>> uses_;  // what every call touches
   bool inputs_read_only_ = false;    // inputs are only read
+  Ordering<B> ordering_;
   WriteLocks write_locks_;
   Lanes<B> lanes_;  // last, so that instances are destroyed before the code that they run
 };

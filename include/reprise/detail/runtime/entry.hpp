@@ -8,6 +8,7 @@
 #include <reprise/detail/device/view.hpp>
 #include <reprise/detail/program/buffer.hpp>
 #include <reprise/detail/runtime/argument.hpp>
+#include <reprise/detail/runtime/members.hpp>
 #include <reprise/shape.hpp>
 #include <reprise/signature.hpp>
 
@@ -17,9 +18,6 @@
 #include <vector>
 
 namespace reprise::detail {
-
-template <Backend B>
-class Engine;
 
 /// What may be read of an engine without its definition. It lasts as long as the engine does.
 template <Backend B>
@@ -49,6 +47,10 @@ struct RuntimeEntry {
   static std::map<std::string, View<B>> named_buffers(const Engine<B>& engine, Role role);
   static void set_weight(Engine<B>& engine, const std::string& name, const View<B>& value,
                          StreamState<B>& stream);
+
+  /// Engines for the same functions whose calls keep their order wherever they share state. Each is
+  /// the one given if that does so already.
+  static Engines<B> in_order(Engines<B> engines);
 };
 
 }  // namespace reprise::detail

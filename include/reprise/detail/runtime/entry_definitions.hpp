@@ -5,12 +5,14 @@
 #include <reprise/detail/runtime/argument_checks.hpp>
 #include <reprise/detail/runtime/engine.hpp>
 #include <reprise/detail/runtime/entry.hpp>
+#include <reprise/detail/runtime/guards.hpp>
 #include <reprise/detail/runtime/shape_matcher.hpp>
 
 #include <cstddef>
 #include <map>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace reprise::detail {
@@ -79,6 +81,21 @@ void RuntimeEntry<B>::set_weight(Engine<B>& engine, const std::string& name, con
         text("weight '", name, "' is ", target.type(), ", but was given ", value.type()));
   }
   Engine<B>::overwrite(target, value, stream);
+}
+
+template <Backend B>
+Engines<B> RuntimeEntry<B>::in_order(Engines<B> engines) {
+  std::vector<Bindings<B>> guarded;
+  guarded.reserve(engines.size());
+  for (const auto& engine : engines) guarded.push_back(engine->bindings());
+  add_guards<B>(guarded);
+  for (std::size_t i = 0; i < engines.size(); ++i) {
+    const Engine<B>& old = *engines[i];
+    if (guarded[i].guards.size() == old.bindings().guards.size()) continue;
+    engines[i] = EngineList<B>::make(old.function(), std::move(guarded[i]), old.summary().metadata,
+                                     old.saved_outcomes(), old.arenas());
+  }
+  return engines;
 }
 
 }  // namespace reprise::detail

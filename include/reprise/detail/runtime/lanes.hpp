@@ -2,6 +2,7 @@
 
 #include <reprise/detail/base/light_mutex.hpp>
 #include <reprise/detail/device/context.hpp>
+#include <reprise/detail/runtime/arenas.hpp>
 #include <reprise/detail/runtime/instance.hpp>
 
 #include <algorithm>
@@ -10,6 +11,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <mutex>
+#include <optional>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -37,14 +39,22 @@ class Lane {
     return last_->second.instance;
   }
 
-  [[gnu::always_inline]] Address arena(std::uint64_t bytes, StreamState<B>& stream) {
-    if (bytes == 0) return 0;
-    if (!arena_) arena_ = Context<B>::of(stream.device()).allocator().allocate(bytes, stream);
-    arena_->order(stream, Access::write);
-    return arena_->range().base;
+  [[gnu::always_inline]] Address arena(Arenas<B>& arenas, StreamState<B>& stream) {
+    if (!arena_) [[unlikely]]
+      arena_ = arenas.of(stream, std::move(inherited_));
+    Storage<B>& storage = **arena_;
+    storage.order(stream, Access::write);
+    return storage.range().base;
   }
 
-  void set_arena(StorageRef<B> arena) { arena_ = std::move(arena); }
+  /// For `Ordering::order`.
+  [[nodiscard]] std::optional<std::uint64_t>& revision() noexcept { return revision_; }
+
+  /// Other functions' lanes may go on using the arena on the old stream.
+  void change_stream() {
+    if (arena_) inherited_ = std::move(arena_);
+    revision_.reset();
+  }
 
   void clear() { *this = Lane(); }
 
@@ -66,7 +76,9 @@ class Lane {
     return &*instances_.emplace(shape, Entry{make()}).first;
   }
 
-  StorageRef<B> arena_;
+  typename Arenas<B>::Arena arena_;
+  typename Arenas<B>::Arena inherited_;  // the last stream's arena, until this one needs its own
+  std::optional<std::uint64_t> revision_;
   std::unordered_map<std::uint64_t, Entry> instances_;
   std::pair<const std::uint64_t, Entry>* last_ = nullptr;
   std::size_t staying_ = 0;
@@ -140,6 +152,7 @@ class Lanes {
     // CUDA serialises the launches of one instance. If the old stream is still busy, reusing its
     // instances would hold up the new stream.
     if (slot.stream && !slot.stream->idle()) slot.lane.clear();
+    slot.lane.change_stream();
     slot.stream = stream.shared_from_this();
     slot.owner = &stream;
     slot.used = ++epoch_;
