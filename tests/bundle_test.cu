@@ -109,10 +109,10 @@ REPRISE_TEST_BOTH("a bundle takes the room of its largest function", "[bundle]")
   require_saving<TestType>();
   constexpr std::int64_t count = 2 * mebibyte;  // 8 MiB of floats
   const auto weight = rp::ones<float, TestType>({count});
-  const auto state = rp::ones<float, TestType>({4 * count});
+  const auto state = rp::ones<float, TestType>({2});
   const auto compiled = [&](const std::string& name) {
     const auto step = [&](const Floats<TestType>& x) {
-      state.slice(0, 2) += x;
+      state += x;
       return (weight + 1).slice(0, 2) * x;
     };
     return unary<TestType>(step, {.weights = {{name, weight}}, .state = {{"state", state}}});
@@ -130,19 +130,29 @@ REPRISE_TEST_BOTH("a bundle takes the room of its largest function", "[bundle]")
   const auto room_of = [&](const TemporaryFile& file, bool verify) {
     rp::empty_cache<TestType>();
     const std::size_t allocated = rp::memory_allocated<TestType>();
-    const std::size_t reserved = rp::memory_reserved<TestType>();
     const auto loaded = rp::Bundle<TestType>::load(file.path(), {.verify = verify});
     for (const std::string& name : loaded.names()) CHECK(values(loaded[name](x)) == Values{2, 4});
-    const std::size_t cached = rp::memory_reserved<TestType>() - reserved;
-    const std::size_t used = rp::memory_allocated<TestType>() - allocated;
-    rp::empty_cache<TestType>();
-    CHECK(cached <= rp::memory_reserved<TestType>() - reserved + 4 * mebibyte);
-    return used;
+    return rp::memory_allocated<TestType>() - allocated;
   };
   const std::size_t one = room_of(alone, true);
-  CHECK(one >= 48 * mebibyte);
+  CHECK(one >= 16 * mebibyte);
   CHECK(room_of(both, true) == one);
   CHECK(room_of(both, false) == one);
+}
+
+REPRISE_TEST_BOTH("loading keeps no memory for the backup of the state", "[bundle]") {
+  require_saving<TestType>();
+  const auto state = rp::zeros<float, TestType>({8 * mebibyte});
+  const auto step = unary<TestType>([&](const Floats<TestType>& x) { state.slice(0, 2) += x; },
+                                    {.state = {{"state", state}}});
+  const TemporaryFile file;
+  rp::Bundle<TestType>{{"a", step}, {"b", step}}.save(file.path());
+  rp::empty_cache<TestType>();
+  const std::size_t before = rp::memory_reserved<TestType>();
+  const auto loaded = rp::Bundle<TestType>::load(file.path());
+  const std::size_t taken = rp::memory_reserved<TestType>() - before;
+  CHECK(taken >= 32 * mebibyte);
+  CHECK(taken <= 40 * mebibyte);
 }
 
 REPRISE_TEST_BOTH("functions that share an arena are right on any number of streams", "[bundle]") {

@@ -20,15 +20,16 @@ function(reprise_add_fresh_test saver tag workload loaded_as)
 endfunction()
 
 foreach(tag IN ITEMS cpu gpu)
-  foreach(workload IN ITEMS product add mlp_float32 mlp_bfloat16 decoder threads)
+  foreach(workload IN ITEMS product add mlp_float32 mlp_bfloat16 decoder threads bundle)
     reprise_add_fresh_test(fresh_save ${tag} ${workload} ${workload})
   endforeach()
 endforeach()
 # Alone, because free GPU memory is a figure for the whole device.
 set_tests_properties(load_add_gpu load_threads_gpu PROPERTIES RUN_SERIAL ON)
 
-# The cases of calls, capture and shapes, with each file that they load saved by another process.
-set(filter "[call],[capture],[shapes]")
+# The cases of calls, capture, shapes and bundles, with each file that they load saved by another
+# process.
+set(filter "[call],[capture],[shapes],[bundle],[clone]")
 add_test(NAME save_cases COMMAND reprise_tests ${filter})
 add_test(NAME load_cases COMMAND reprise_tests ${filter})
 set_tests_properties(save_cases PROPERTIES

@@ -50,10 +50,11 @@ struct Loader {
   using Ints = rp::Tensor<std::int32_t, Tag>;
 
   std::filesystem::path folder;
-  rp::Executable<Tag> executable = rp::Executable<Tag>::load(folder / "executable.json");
+  rp::Bundle<Tag> bundle = rp::Bundle<Tag>::load(folder / "executable.json");
+  rp::Executable<Tag> executable = bundle[bundle.names().front()];
 
   void run(const std::string& workload) const {
-    executable.verify();
+    bundle.verify();
     if (workload == "unary") return unary();
     if (workload == "product") return product();
     if (workload == "add") return add();
@@ -61,6 +62,7 @@ struct Loader {
     if (workload == "mlp_bfloat16") return compare(Mlp<rp::bfloat16, Tag>::drive(executable));
     if (workload == "decoder") return decode();
     if (workload == "threads") return threads();
+    if (workload == "bundle") return conversations();
     throw std::invalid_argument("no workload named " + workload);
   }
 
@@ -135,6 +137,26 @@ struct Loader {
     const Bytes tokens = decoder::drive<Tag>(executable);
     require(std::set(tokens.begin(), tokens.end()).size() > 16, "the tokens vary");
     compare(tokens);
+  }
+
+  /// Each has a clone, a thread and a stream.
+  void conversations() const {
+    std::vector<std::future<Bytes>> threads;
+    for (const std::int64_t length : Recurrent<Tag>::lengths()) {
+      threads.push_back(std::async(std::launch::async, [&, length] {
+        const rp::Stream<Tag> stream;
+        const rp::StreamGuard guard(stream);
+        const rp::Bundle<Tag> own = bundle.clone();
+        return Recurrent<Tag>::converse(own["prefill"], own["decode"], length);
+      }));
+    }
+    Bytes all;
+    for (auto& thread : threads) {
+      const Bytes results = thread.get();
+      all.insert(all.end(), results.begin(), results.end());
+    }
+    compare(all);
+    bundle.verify();  // so the original's state is as it was
   }
 
   /// Each call adds its thread's step to the last result, so one wrong answer spoils the total.

@@ -29,6 +29,7 @@ struct Saver {
     if (workload == "mlp_bfloat16") return mlp<rp::bfloat16>();
     if (workload == "decoder") return decode();
     if (workload == "threads") return scale();
+    if (workload == "bundle") return bundle();
     if (workload == "unrecorded") return unrecorded();
     throw std::invalid_argument("no workload named " + workload);
   }
@@ -121,6 +122,37 @@ struct Saver {
         });
     rp::copy(values, rp::zeros<float, Tag>(values.shape()));  // so the file holds no answers
     save_with(folder, compiled, tokens, {.given_sample = true});
+  }
+
+  void bundle() const {
+    using R = Recurrent<Tag>;
+    const Floats weight = seeded<float, Tag>({R::width, R::width}, 1, 0.05F);
+    const Floats ones = rp::ones<float, Tag>({1, R::longest});
+    const Floats state = rp::zeros<float, Tag>({1, R::width});
+    const auto prefill = [&](const Floats& rows) {
+      const std::int64_t length = rows.shape()[0];
+      const Floats each = ones.reshape({R::longest}).slice(0, length).reshape({1, length});
+      state += rp::matmul(each, rp::relu(rp::linear(rows, weight)));
+    };
+    const auto decode = [&](const Floats& x) {
+      state += rp::linear(x, weight);
+      return rp::linear(state, weight) * 0.25F;
+    };
+    const rp::CompileOptions<Tag> options{.weights = {{"weight", weight}},
+                                          .state = {{"state", state}}};
+    const rp::Dim length{"length", 1, 2, R::longest};
+    const rp::Bundle<Tag> model{
+        {"prefill",
+         rp::compile<Tag>(prefill, options, rp::InputInfo<float>{"rows", {length, R::width}})},
+        {"decode", rp::compile<Tag>(decode, options, rp::InputInfo<float>{"x", {1, R::width}})}};
+
+    Bytes expected;
+    for (const std::int64_t each : R::lengths()) {
+      const Bytes results = R::converse(prefill, decode, each);
+      expected.insert(expected.end(), results.begin(), results.end());
+      rp::copy(state, rp::zeros<float, Tag>(state.shape()));
+    }
+    save_with(folder, model, expected, {.safetensors = true});
   }
 
   /// Only `save` fails without the code, and each time it says what to change.

@@ -45,16 +45,16 @@ void append(Bytes& all, const rp::Tensor<T, Tag>& tensor) {
   all.insert(all.end(), bytes.begin(), bytes.end());
 }
 
-/// Writes an executable, and the results that the loading program must get from it.
-template <class Tag>
-void save_with(const std::filesystem::path& folder, const rp::Executable<Tag>& executable,
+/// Writes a file, and the results that the loading program must get from it.
+template <class ExecutableOrBundle>
+void save_with(const std::filesystem::path& folder, const ExecutableOrBundle& saved,
                const Bytes& expected, const rp::SaveOptions& options = {}) {
-  executable.save(folder / "executable.json", options);
+  saved.save(folder / "executable.json", options);
   std::ofstream(folder / "expected", std::ios::binary)
       .write(reinterpret_cast<const char*>(expected.data()),
              static_cast<std::streamsize>(expected.size()));
-  std::cout << executable << ": " << std::filesystem::file_size(folder / "executable.json")
-            << " bytes\n";
+  std::cout << folder.filename().string() << ": "
+            << std::filesystem::file_size(folder / "executable.json") << " bytes\n";
 }
 
 /// Any function from floats to floats, on three inputs at three addresses.
@@ -189,6 +189,28 @@ Bytes drive(const Step& step) {
 }
 
 }  // namespace decoder
+
+/// A recurrent model: `prefill` sums up any number of rows into the state, and `decode` steps it.
+template <class Tag>
+struct Recurrent {
+  static constexpr std::int64_t longest = sized<Tag>(128, 8);
+  static constexpr std::int64_t width = sized<Tag>(512, 16);
+
+  /// One conversation, which starts from a state of zeros.
+  template <class Prefill, class Decode>
+  static Bytes converse(const Prefill& prefill, const Decode& decode, std::int64_t length) {
+    Bytes results;
+    prefill(seeded<float, Tag>({length, width}, static_cast<unsigned>(length)));
+    rp::Tensor<float, Tag> x = seeded<float, Tag>({1, width}, 7);
+    for (int step = 0; step < 16; ++step) {
+      x = decode(x);
+      append(results, x);
+    }
+    return results;
+  }
+
+  static std::vector<std::int64_t> lengths() { return {1, 2, longest - 1, longest}; }
+};
 
 /// Runs `Program<Tag>{folder}.run(workload)` for the arguments TAG WORKLOAD FOLDER.
 template <template <class> class Program>

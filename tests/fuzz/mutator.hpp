@@ -69,10 +69,10 @@ inline void mutate_value(Json& document, std::mt19937_64& random) {
   };
   // The keys that seeds are likely to leave out.
   constexpr std::array optional{
-      "step",        "period",     "addend",         "height",       "depth",
-      "pitch",       "zeros",      "target_pitch",   "source_pitch", "target_rows",
-      "module",      "draws",      "source_rows",    "dim",          "scratch_bytes",
-      "stack_bytes", "heap_bytes", "multiprocessors"};
+      "step",        "period",     "addend",          "height",       "depth",
+      "pitch",       "zeros",      "target_pitch",    "source_pitch", "target_rows",
+      "module",      "draws",      "source_rows",     "dim",          "scratch_bytes",
+      "stack_bytes", "heap_bytes", "multiprocessors", "offset"};
   if (random() % 16 == 0) {
     value = other;
   } else if (value.is_number()) {

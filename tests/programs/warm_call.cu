@@ -1,6 +1,7 @@
 // A warm call on a GPU allocates nothing on the heap. The `cpu` back end queues its work there, so
 // it makes no such promise.
 
+#include <reprise/bundle.hpp>
 #include <reprise/compile.hpp>
 #include <reprise/ops.hpp>
 
@@ -55,6 +56,12 @@ void a_warm_call_allocates_nothing_on_the_heap(Tag /*tag*/) {
   const auto elsewhere = executable.on(rp::Stream<Tag>());
   expect_no_allocation("on an assigned stream",
                        [&](std::size_t /*i*/) { elsewhere(pairs[0], pairs[1], 1.0F); });
+  const auto grow = rp::compile<Tag>([&] { weight += 0; });
+  const rp::Bundle<Tag> bundle{{"scale", executable}, {"grow", grow}};
+  expect_no_allocation("of a bundle's functions in turn", [&](std::size_t /*i*/) {
+    bundle["grow"]();
+    bundle["scale"](pairs[0], pairs[1], 1.0F);
+  });
   EXPECT(rp::as<float>(executable(longer, longer, 2.0F)).to_vector() == std::vector<float>(4, 12));
 }
 

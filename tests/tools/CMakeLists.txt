@@ -13,7 +13,7 @@ function(reprise_add_command_test name script)
   set_tests_properties(command.${name} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT "${environment}")
 endfunction()
 
-foreach(name IN ITEMS usage arrays outputs names graphviz context)
+foreach(name IN ITEMS usage arrays outputs names graphviz context bundle)
   reprise_add_command_test(${name} ${name}_test.py)
 endforeach()
 
@@ -31,7 +31,8 @@ endif()
 
 set(saved "")
 if(TARGET fresh_save)
-  set(saved add_cpu decoder_cpu mlp_bfloat16_cpu decoder_gpu mlp_bfloat16_gpu fft_prime_gpu)
+  set(saved add_cpu decoder_cpu mlp_bfloat16_cpu bundle_cpu decoder_gpu mlp_bfloat16_gpu
+    fft_prime_gpu bundle_gpu)
 endif()
 list(TRANSFORM saved PREPEND ${CMAKE_CURRENT_BINARY_DIR}/../fresh_process/ OUTPUT_VARIABLE folders)
 reprise_add_command_test(schema schema_test.py ${folders})

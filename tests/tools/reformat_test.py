@@ -27,7 +27,7 @@ class Reformatted(CommandTest):
             before = self.succeeds("inspect", path, "--json")
             path.write_bytes(reformatted(path.read_bytes()))
             self.assertEqual(self.succeeds("inspect", path, "--json"), before)
-        for name in ["shapes", "weights", "context"]:  # these need only built-in kernels
+        for name in ["shapes", "weights", "context", "bundle"]:  # these need only built-in kernels
             self.succeeds("verify", f"{name}_cpu.json")
 
 

@@ -72,12 +72,32 @@ class Schema(unittest.TestCase):
             target["context"] = context | {key: value}
             self.assertFalse(self.validator.is_valid(document), key)
 
+    def test_a_bundle_fits_only_with_right_values(self) -> None:
+        text = (ROOT / "tests/fixtures/v1/bundle_cpu.json").read_bytes()
+        member = ["targets", 0, "functions", 0]
+        for *path, key, value in [
+            ["requires", []],
+            ["functions", []],
+            ["functions", 0, "name", "a b"],
+            ["targets", 0, "functions", []],
+            [*member, "kernels", [0, 0]],
+            [*member, "variants", []],
+            [*member, "views", 0, "origin", "withheld"],
+            [*member, "views", 0, "withheld", [{"offset": 0, "bytes": 0}]],
+        ]:
+            place = document = json.loads(text)
+            for step in path:
+                place = place[step]
+            place[key] = value
+            self.assertFalse(self.validator.is_valid(document), (*path, key))
+
     def test_wrong_values_do_not_fit(self) -> None:
         node = ["targets", 0, "variants", 0, "nodes", 0]
         for *path, key, value in [
             ["version", 2],
             ["requires", ["safetensors"]],
             ["requires", ["limits"]],
+            ["requires", ["bundle"]],
             ["targets", 0, "context", {}],
             ["targets", 0, "context_crc32c", "00000000"],
             ["metadata", {"epoch": 1}],

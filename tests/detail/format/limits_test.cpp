@@ -29,6 +29,14 @@ TEST_CASE("a list past its limit is refused before it is parsed", "[format]") {
   limited(target, "buffers", limits::buffers);
   limited(target, "variants", limits::variants);
   limited(target + R"("variants": [{)", "nodes", limits::nodes);
+  const std::string member = target + R"("functions": [{)";
+  limited("{", "functions", limits::functions);
+  limited(R"({"functions": [{"signature": {)", "dims", limits::dims);
+  limited(target, "functions", limits::functions);
+  limited(member, "kernels", limits::kernels);
+  limited(member, "views", limits::buffers);
+  limited(member, "variants", limits::variants);
+  limited(member + R"("variants": [{)", "nodes", limits::nodes);
   check_refused(signature + R"("\u0064ims": [)" + std::string(limits::dims, ','), "1024 dims");
 }
 
