@@ -209,7 +209,6 @@ REPRISE_TEST_BOTH("an input that the adopted graph writes to is copied", "[adopt
   const auto adopted = compiled_then_loaded(original);
   CHECK_THAT(reasons(adopted)[0],
              ContainsSubstring(result == 0 ? "shares memory" : "writes to it"));
-  CHECK_THAT(reasons(adopted)[0], ContainsSubstring("list it in AdoptOptions::in_place"));
   const auto mine = floats<TestType>({3, 4});
   CHECK(values(adopted(mine)) == Values{18, 24});
   CHECK(mine.to_vector() == Values{3, 4});
@@ -218,12 +217,16 @@ REPRISE_TEST_BOTH("an input that the adopted graph writes to is copied", "[adopt
 REPRISE_TEST_BOTH("a write to an input is seen though the sample does not cause it", "[adopt]") {
   require_device<TestType>();
   const Framework<TestType> f;
-  const auto adopted = f.adopt(
-      [&] {
-        rp::for_each_index<TestType>(16, Rectify{f.at(0)});
-        affine<TestType>(f.at(2), f.at(0), 2);
-      },
-      {{"x", f.holding(0, Values(16, 1))}}, {{"y", f.tensor(2)}});
+  const auto work = [&] {
+    rp::for_each_index<TestType>(16, Rectify{f.at(0)});
+    affine<TestType>(f.at(2), f.at(0), 2);
+  };
+  const auto x = f.holding(0, Values(16, 1));
+  CHECK_ERROR(f.adopt(work, {{"x", x}}, {{"y", f.tensor(2)}}), rp::CaptureError,
+              "writes to its input 'x'; list it in AdoptOptions::in_place");
+  CHECK(x.to_vector() == Values(16, 1));
+
+  const auto adopted = f.adopt(work, {{"x", x}}, {{"y", f.tensor(2)}}, {.scratch = {x}});
   const auto mine = rp::full<float, TestType>({16}, -3);
   CHECK(values(adopted(mine)) == Values{0, 0});
   CHECK(mine.to_vector() == Values(16, -3));

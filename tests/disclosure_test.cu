@@ -127,7 +127,9 @@ REPRISE_TEST_BOTH("no input of an adopted graph is saved, from before or from a 
     Backend<TestType>::copy(to, from, 32, rp::current_stream<TestType>().native_handle());
     if (writes_input) rp::for_each_index<TestType>(8, Accumulate{from, to});
   };
-  const auto adopted = adopt_work<TestType>(work, {{"in", in}}, {{"out", out}});
+  rp::AdoptOptions<TestType> options;
+  if (writes_input) options.scratch.emplace_back(in);
+  const auto adopted = adopt_work<TestType>(work, {{"in", in}}, {{"out", out}}, options);
   CHECK(adopted.signature().inputs[0].copied_because.empty() != writes_input);
   CHECK(values(adopted(rp::full<float, TestType>({8}, secret))) == Values(8, secret));
   CHECK_FALSE(saves_secret(adopted));

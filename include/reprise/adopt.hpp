@@ -35,8 +35,8 @@ struct AdoptOptions {
   bool writes_no_variables = false;
 
   /// The names of the inputs that the graph updates, as with `InputInfo::in_place`. Each call then
-  /// writes to its argument. If the graph is seen to write to any other input, it gets a copy of
-  /// that one, and the caller's tensor keeps its values.
+  /// writes to its argument. A write to any other input throws `CaptureError`, unless that input
+  /// lies in scratch or in an output.
   std::vector<std::string> in_place{};
 };
 

@@ -200,12 +200,25 @@ class Adopter {
         reasons[i] = "it shares memory with another argument, a weight or state";
       }
       if (i < inputs_ && written_[i] && !parameter(i).in_place) {
-        reasons[i] = text(reasons[i], reasons[i].empty() ? "" : ", and ",
-                          "the graph writes to it; list it in AdoptOptions::in_place if the caller "
-                          "should see that");
+        require_reused(i);
+        reasons[i] +=
+            reasons[i].empty() ? "the graph writes to it" : ", and the graph writes to it";
       }
     }
     return reasons;
+  }
+
+  /// A write to an input is lost unless the input is in place. That is right only if the graph
+  /// reuses the memory, for a temporary or an output.
+  void require_reused(std::size_t input) const {
+    const Range range = arguments_[input].range();
+    const auto overlaps = [&](const View<B>& view) { return view.range().overlaps(range); };
+    if (std::ranges::any_of(request_.scratch, overlaps) ||
+        std::ranges::any_of(arguments_.subspan(inputs_), overlaps))
+      return;
+    throw CaptureError(text("the graph writes to its input '", parameter(input).name,
+                            "'; list it in AdoptOptions::in_place if callers should get that "
+                            "write, or as scratch if the graph only reuses its memory"));
   }
 
   /// `check()` runs after the graph, while memory is as it left it.
