@@ -11,6 +11,7 @@
 #include <limits>
 #include <numeric>
 #include <span>
+#include <string>
 #include <type_traits>
 #include <vector>
 
@@ -123,6 +124,7 @@ REPRISE_TEST_BOTH("every bit of a small float passes through calls and files", "
   const rp::test::TemporaryFile file;
   compiled.save(file.path(), {.safetensors = safetensors});
   CHECK(rp::SavedFile(file.path()).weights().front().dtype == dtype);
+  CHECK(file.read().find("\"small_floats\"") != std::string::npos);
 
   const Any x = Any::from_bytes(std::as_bytes(std::span(codes).last(3)), dtype, {3});
   const auto outputs = rp::Executable<TestType>::load(file.path())(x);

@@ -76,9 +76,13 @@ inline Array read_tensor(const Parameter& input, const std::string& path) {
   const bool narrow = input.dtype == DType::bfloat16;
   if (narrow) array = converted<float, bfloat16>(std::move(array));
   if (array.dtype == input.dtype) return array;
+  const std::string advice =
+      is_storage_only(input.dtype)
+          ? detail::text("save an array of that type's bits as array.view([('", input.dtype,
+                         "', 'u1')])")
+          : detail::text("convert it with astype('", narrow ? DType::float32 : input.dtype, "')");
   throw ArgumentError(detail::text("input '", input.name, "' must be ", input.dtype, ", but '",
-                                   path, "' holds ", array.dtype, "; convert it with astype('",
-                                   narrow ? DType::float32 : input.dtype, "')"));
+                                   path, "' holds ", array.dtype, "; ", advice));
 }
 
 /// What the `--input` flags give to each input.

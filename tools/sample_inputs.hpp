@@ -33,7 +33,8 @@ inline Scalar scalar_in(const detail::Bytes& bytes, DType dtype) {
   return value;
 }
 
-/// Seeded random values in (0, 1], for floats or for both parts of complex numbers.
+/// Seeded random values in (0, 1], for floats or for both parts of complex numbers. Small floats
+/// get bits that are finite in each of their types.
 inline detail::Bytes seeded_floats(DType dtype, const Shape& shape, std::size_t seed) {
   detail::Bytes bytes(static_cast<std::size_t>(shape.count()) * size_of(dtype));
   if (dtype == DType::complex64) dtype = DType::float32;
@@ -43,6 +44,8 @@ inline detail::Bytes seeded_floats(DType dtype, const Shape& shape, std::size_t 
     if constexpr (FloatElement<T>) {
       for (std::size_t at = 0; at < bytes.size(); at += sizeof(T))
         detail::write_at(bytes, at, T(static_cast<float>(random() % 65536 + 1) / 65536));
+    } else if constexpr (StorageOnlyElement<T>) {
+      for (std::byte& bits : bytes) bits = static_cast<std::byte>(0x20 + random() % 0x18);
     }
   });
   return bytes;

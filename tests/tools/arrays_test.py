@@ -96,6 +96,10 @@ class Arrays(CommandTest):
         self.refuses(1, "structured array", npy(numpy.zeros(2, [("int8", "u1")])))
         two_fields = [("float8_e5m2", "u1"), ("more", "u1")]
         self.refuses(1, "structured array", npy(numpy.zeros(2, two_fields)))
+        (self.folder / "x.npy").write_bytes(npy(numpy.uint8([1, 2])))
+        file = self.copier([Parameter("x", "float8_e5m2")], ["y"])
+        words = ["run", file, "--input", "x=x.npy", "--output-dir", "out"]
+        self.fails(2, "array.view([('float8_e5m2', 'u1')])", *words)
 
     def test_scalars_keep_their_values(self) -> None:
         values = {"bool": True, "int8": -128, "int64": -(2**63), "uint64": 2**64 - 1}

@@ -22,8 +22,12 @@ class Parameter:
     copied_because: str = ""
 
     @property
+    def is_small_float(self) -> bool:
+        return self.dtype.startswith(("float8_", "float4_"))
+
+    @property
     def size(self) -> int:
-        if self.dtype.startswith(("float8_", "float4_")):
+        if self.is_small_float:
             return math.prod(self.shape)
         each = numpy.dtype(self.dtype.replace("bfloat16", "float16")).itemsize
         return math.prod(self.shape) * each
@@ -149,10 +153,11 @@ def write(
     if context is not None:
         target |= _context(context)
     has_limits = context and (context.get("stack_bytes") or context.get("heap_bytes"))
+    features = {"limits": has_limits, "small_floats": any(p.is_small_float for p in inputs)}
     document = {
         "format": "reprise.executable",
         "version": 1,
-        "requires": ["limits"] if has_limits else [],
+        "requires": [name for name, used in features.items() if used],
         "metadata": metadata,
         "signature": {"dims": [], "inputs": inputs, "outputs": outputs},
         "targets": [target],

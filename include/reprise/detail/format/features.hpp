@@ -4,7 +4,9 @@
 // file lists only what it uses, so that older releases read as many files as they can.
 
 #include <reprise/detail/program/package.hpp>
+#include <reprise/dtype.hpp>
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -14,16 +16,30 @@
 namespace reprise::detail::file_format {
 
 enum class Feature : std::uint8_t {
-  safetensors,  ///< The weights are in a file of their own.
-  limits,       ///< The context has limits, without which kernels would fail.
-  bundle,       ///< The functions are named, and each has views of the buffers.
+  safetensors,   ///< The weights are in a file of their own.
+  limits,        ///< The context has limits, without which kernels would fail.
+  bundle,        ///< The functions are named, and each has views of the buffers.
+  small_floats,  ///< A tensor has an element type that is only stored.
 };
 
 /// In the order of `Feature`.
-inline constexpr std::array<std::string_view, 3> feature_names{"safetensors", "limits", "bundle"};
+inline constexpr std::array<std::string_view, 4> feature_names{"safetensors", "limits", "bundle",
+                                                               "small_floats"};
 
 inline std::string_view name_in_file(Feature feature) {
   return feature_names.at(static_cast<std::size_t>(feature));
+}
+
+inline bool has_small_floats(const Package& package) {
+  const auto among = [](const auto& tensors) {
+    return std::ranges::any_of(tensors,
+                               [](const auto& each) { return is_storage_only(each.dtype); });
+  };
+  return among(package.buffers) ||
+         std::ranges::any_of(package.functions, [&](const SavedFunction& each) {
+           return among(each.signature.inputs) || among(each.signature.outputs) ||
+                  among(each.views);
+         });
 }
 
 inline std::vector<Feature> features_of(const Package& package, bool has_weights_file) {
@@ -32,6 +48,7 @@ inline std::vector<Feature> features_of(const Package& package, bool has_weights
   if (package.context && package.context->limits != DeviceLimits{})
     features.push_back(Feature::limits);
   if (package.bundle) features.push_back(Feature::bundle);
+  if (has_small_floats(package)) features.push_back(Feature::small_floats);
   return features;
 }
 

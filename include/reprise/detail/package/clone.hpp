@@ -55,8 +55,7 @@ void add_named_variables(const Engine<B>& engine, RangeSet& variables) {
   if (!named.complete) {
     throw CaptureError(
         "cannot clone the executable: no reprise::Recorder saw its kernels, which may keep state "
-        "in "
-        "module variables; make one at the top of main, and link reprise::recorder");
+        "in module variables; make one at the top of main, and link reprise::recorder");
   }
   for (const NamedVariable& variable : named.variables) variables.add(variable.range);
 }

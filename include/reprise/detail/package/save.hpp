@@ -142,8 +142,7 @@ void save_engines(const Members<B>& members, const std::filesystem::path& path,
     if (bindings.origins_known) return;
     throw CaptureError(
         "cannot save it in a bundle: it is from a file of release 0.1, which does not say where "
-        "its "
-        "data came from; compile it again");
+        "its data came from; compile it again");
   });
   const auto stream = StreamRegistry<B>::create(device, 0);
   Engine<B>::between_calls(members.engines, [&] {
