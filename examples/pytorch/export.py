@@ -31,11 +31,9 @@ def main() -> None:
     parser.add_argument("--shim", type=Path, required=True, help="libpytorch_shim.so")
     parser.add_argument("--weights", type=Path, help="ResNet-18's, in place of the hub's")
     parser.add_argument("--safetensors", action="store_true", help="save weights beside the JSON")
-    parser.add_argument("--verbose", action="store_true", help="list the memory that is described")
     options = parser.parse_args()
     logging.basicConfig(format="%(relativeCreated)6d ms  %(message)s")
     log.setLevel(logging.INFO)
-    logging.getLogger("reprise_torch").setLevel(logging.DEBUG if options.verbose else logging.INFO)
 
     recorder = Recorder(options.shim)
     log.info("recording")

@@ -54,7 +54,7 @@ class RawFiles {
   std::map<std::string, Bytes> contents_;
 };
 
-/// An adopted graph has one shape.
+/// Each workload has one shape.
 rp::Shape shape_of(const rp::Parameter& parameter) {
   std::vector<std::int64_t> sizes(parameter.shape.size());
   std::ranges::transform(parameter.shape, sizes.begin(), &rp::Axis::max);

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,7 +12,7 @@ import numpy
 
 
 def _bytes_in(buffer: Mapping[str, Any]) -> int:
-    dtype = buffer["dtype"].replace("bfloat16", "float16")
+    dtype = re.sub("float[48]_.*", "uint8", buffer["dtype"].replace("bfloat16", "float16"))
     return int(math.prod(buffer["shape"]) * numpy.dtype(dtype).itemsize)
 
 
