@@ -143,16 +143,24 @@ class Export:
             survey.forget_results()
             return list(outputs.values())
 
-        def report(function: int, done: int, total: int) -> None:
-            name = list(self._request.functions)[function]
-            self._progress.update(f"capturing {name}".strip(), done, total)
-            if done == total and function + 1 == len(self._functions):
-                self._progress.say("writing the file")
-
         torch.cuda.synchronize()
         request = self._describe(declared, examples, survey.output_names)
-        self._shim.export(request, path, run, dropping_garbage, report)
+        self._start_capturing(0)
+        self._shim.export(request, path, run, dropping_garbage, self._report)
         return declared.state_places
+
+    def _start_capturing(self, function: int) -> None:
+        if function == len(self._functions):
+            self._progress.say("writing the file")
+        else:
+            self._report(function, 0, len(self._functions[function].shapes()))
+
+    def _report(self, function: int, done: int, total: int) -> None:
+        if done == total:
+            self._start_capturing(function + 1)
+        else:
+            name = list(self._request.functions)[function]
+            self._progress.update(f"capturing {name}".strip(), done, total)
 
     def _describe(
         self,
