@@ -34,16 +34,16 @@ Tensors& returned() {
   return tensors;
 }
 
-/// Old addresses on the stack end up in the padding of kernels' parameters. `compile` clears enough
-/// for a C++ function, but Python and PyTorch go much deeper.
+/// Old addresses on the stack end up in the padding of kernels' parameters.
+template <std::size_t Kibibytes>
 [[gnu::noinline]] void clear_stack() {
-  std::array<std::byte, std::size_t{512} << 10> below;  // NOLINT(*-member-init): set next
+  std::array<std::byte, Kibibytes << 10> below;  // NOLINT(*-member-init): set next
   explicit_bzero(below.data(), below.size());
 }
 
 void call_python(Callback callback, const Json& arguments) {
   const std::string text = arguments.dump();
-  clear_stack();
+  clear_stack<512>();  // Python and PyTorch go much deeper than `compile` clears
   if (callback(text.c_str())) return;
   returned().clear();
   throw std::runtime_error("the Python function raised an exception");
@@ -138,7 +138,9 @@ extern "C" {
 // These three are PyTorch's allocator.
 
 void* reprise_allocate(std::size_t bytes, int device, cudaStream_t stream) {
-  return Blocks::all().allocate(bytes, device, stream);
+  void* const block = Blocks::all().allocate(bytes, device, stream);
+  clear_stack<32>();  // the allocator and the driver have looked at other memory's addresses
+  return block;
 }
 
 void reprise_release(void* block, std::size_t /*bytes*/, int /*device*/, cudaStream_t /*stream*/) {

@@ -6,6 +6,7 @@ from functools import partial
 
 import pytest
 import torch
+import torch.nn.attention
 from reprise_torch import Dim, Function, RepriseError, capture_path
 from support import mlp, randn, raw, small_gpt2
 from torch import nn
@@ -39,6 +40,21 @@ def test_convolutions_keep_their_memory_format(recorder, run_saved, path):
     x = randn(5, 3, 16, 16).half()
     with torch.no_grad():
         assert run_saved(path, {"x": x}) == raw(model(x))
+
+
+def test_attention_at_many_lengths_saves_each_cubin_once(recorder, run_saved, path):
+    def attend(x):
+        with nn.attention.sdpa_kernel(nn.attention.SDPBackend.CUDNN_ATTENTION):
+            return nn.functional.scaled_dot_product_attention(x, x, x)
+
+    dims = {"x": {2: Dim("length", range(8, 14))}}
+    recorder.save(attend, {"x": randn(1, 2, 8, 64).half()}, None, path, dims=dims)
+
+    x = randn(1, 2, 11, 64).half()
+    assert run_saved(path, {"x": x}) == raw(attend(x))
+    document = json.loads(path.read_bytes())
+    cubins = [str(document["blobs"][m["blob"]]) for m in document["targets"][0]["modules"]]
+    assert len(set(cubins)) == len(cubins)
 
 
 def test_inputs_go_by_keyword_where_the_names_fit(recorder, run_saved, path):

@@ -51,6 +51,15 @@ TEST_CASE("a word is a pointer only if it moves with a region", "[passes]") {
   CHECK(plan.arena_bytes == 64);
 }
 
+TEST_CASE("half of a pointer is none, but a tagged one is", "[passes]") {
+  const auto trace_at = [](Address input) {
+    const Address under_a_scalar = Address{5} << 32 | (input & 0xffffffff);
+    return trace_of({under_a_scalar, Address{5} << 48 | input}, input);
+  };
+  CHECK(find_links(trace_at(0x7f00'1000'0000), trace_at(0x7f00'2000'0000)) ==
+        std::vector<Link>{{{0, 8}, 0}});
+}
+
 TEST_CASE("links serve another shape only if they explain all of its pointers", "[passes]") {
   const std::vector<Link> links{{{0, 0}, 0}};
   CHECK(links_hold(trace_of({0x1020, 5}), links));

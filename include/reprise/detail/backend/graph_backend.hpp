@@ -49,6 +49,8 @@ concept GraphBackend =
       } -> std::same_as<std::vector<Range>>;                    // empty if not known
       { G::is_from_library(Address{}) } -> std::same_as<bool>;  // of an allocation's start
       { G::variables_named_by(kernels) } -> std::same_as<NamedVariables>;
+      // One of `kernels` that is certain to do just what another kernel does.
+      { G::find_twin(kernels, KernelHandle{}) } -> std::same_as<std::optional<KernelHandle>>;
       G::raise_limits(DeviceLimits{});
       { G::kernel_name(KernelHandle{}) } -> std::same_as<std::string>;  // for messages
       { G::has_textures() } -> std::same_as<bool>;  // their handles look like any integer

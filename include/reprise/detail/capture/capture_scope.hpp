@@ -45,14 +45,15 @@ class CaptureScope final : Scope<B> {
   };
 
   /// `origin` is being captured. Memory comes from `marked` if that is given, and else from the
-  /// cache of `home`, which is not being captured.
+  /// cache of `home`, which is not being captured. Either way it has this `parity`.
   CaptureScope(Stream& origin, Stream& home, Constants<B>& constants, MarkedMemory<B>* marked,
-               Draw draw)
+               std::size_t parity, Draw draw)
       : Scope<B>(true),
         origin_(origin),
         home_(home),
         constants_(constants),
         marked_(marked),
+        parity_(parity),
         first_(draw) {}
 
   /// Makes a returned tensor output number `index`. One that is not a whole temporary of its own
@@ -150,10 +151,10 @@ class CaptureScope final : Scope<B> {
       temporaries_[number].region.lifetime.died = Lifetime::forever;
       return number;
     }
-    auto memory =
-        marked_ != nullptr
-            ? marked_->take(bytes + region_gap)
-            : Context<B>::of(home_.device()).allocator().allocate(bytes + region_gap, home_);
+    auto& allocator = Context<B>::of(home_.device()).allocator();
+    auto memory = marked_ != nullptr
+                      ? marked_->take(bytes + region_gap, parity_)
+                      : allocator.allocate_with_parity(bytes + region_gap, home_, parity_);
     const Region region{
         Source::arena, 0, {memory->range().base, bytes}, {clock_, Lifetime::forever, stream.id()}};
     temporaries_.push_back({std::move(memory), region});
@@ -221,6 +222,7 @@ class CaptureScope final : Scope<B> {
   Stream& home_;
   Constants<B>& constants_;
   MarkedMemory<B>* marked_;
+  std::size_t parity_;
   EventRules<B> events_;
   Draw first_;
   std::uint64_t draws_ = 0;

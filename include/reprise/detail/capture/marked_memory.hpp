@@ -22,13 +22,14 @@ class MarkedMemory {
   explicit MarkedMemory(StreamState<B>& stream) : stream_(stream) {}
 
   /// No block is handed out twice before `next_shape`. No address is ever traced to one.
-  StorageRef<B> take(std::size_t bytes) {
+  StorageRef<B> take(std::size_t bytes, std::size_t parity) {
     // Sizes are rounded up by an eighth at most, so that neighbouring shapes use the same blocks.
     const std::size_t size = round_up(bytes, std::max<std::size_t>(512, std::bit_floor(bytes) / 8));
-    Blocks& blocks = by_size_[size];
+    Blocks& blocks = by_size_[{size, parity}];
     if (blocks.taken == 0) in_use_.push_back(&blocks);
     if (blocks.taken == blocks.all.size()) {
-      auto storage = Context<B>::of(stream_.device()).allocator().allocate_private(size, stream_);
+      auto& allocator = Context<B>::of(stream_.device()).allocator();
+      auto storage = allocator.make_private(allocator.allocate_with_parity(size, stream_, parity));
       const typename Scope<B>::Suspended unobserved;
       const typename B::RelaxedCaptureMode relaxed;
       [[maybe_unused]] typename B::Graphs::EscapeWatch own_work;
@@ -69,7 +70,7 @@ class MarkedMemory {
   };
 
   StreamState<B>& stream_;
-  std::map<std::size_t, Blocks> by_size_;
+  std::map<std::pair<std::size_t, std::size_t>, Blocks> by_size_;  // and then by parity
   std::vector<Blocks*> in_use_;
   std::size_t held_bytes_ = 0;
   std::size_t taken_bytes_ = 0;

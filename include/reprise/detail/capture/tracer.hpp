@@ -60,11 +60,11 @@ class Tracer {
     bindings.hold(origin_->shared_from_this());
     const auto largest = largest_sizes(signature);
     auto& allocator = Context<B>::of(request.device).allocator();
-    for (auto& inputs : inputs_) {
+    for (std::size_t set = 0; set < inputs_.size(); ++set) {
       for (const Parameter& input : signature.inputs) {
         const std::size_t bytes = View<B>::bytes_in(input_shape(input, largest), input.dtype);
-        inputs.push_back(allocator.allocate(bytes + region_gap, home));
-        in_inputs_.add(inputs.back()->range());
+        inputs_[set].push_back(allocator.allocate_with_parity(bytes + region_gap, home, set));
+        in_inputs_.add(inputs_[set].back()->range());
       }
     }
   }
@@ -76,12 +76,15 @@ class Tracer {
   /// Captures on one of two sets of addresses. While the result of one lives, the other's
   /// temporaries are elsewhere too. Nothing is learnt from it, and its scratch is what the graph
   /// allocates. It may have a `failure`.
+  ///
+  /// The sets differ in parity, and so in the second byte of every address. A short scalar that
+  /// lies over the low bytes of a stale pointer therefore does not move with the pointer's region.
   LiveTrace<B> attempt(Sizes sizes, std::size_t set, bool relaxed = false) {
     // No address, size or float looks like these.
     const Draw draw{0x5EED'C0DE'0000'0000 + (set << 24), 0x7EED'C0DE'0000'0000 + (set << 40)};
     LiveTrace<B> trace;
     auto [capture, ending, failure] = record<B>(origin_, relaxed, [&] {
-      CaptureScope<B> scope(*origin_, home_, constants_, marked_ ? &*marked_ : nullptr, draw);
+      CaptureScope<B> scope(*origin_, home_, constants_, marked_ ? &*marked_ : nullptr, set, draw);
       const auto take_notes = [&] {
         trace.keeps_tensors = scope.has_live_temporaries();
         for (const auto& temporary : scope.temporaries())
@@ -114,9 +117,13 @@ class Tracer {
 
   /// Takes in the kernels and the tensors that a capture uses.
   LiveTrace<B> take_in(LiveTrace<B> trace) {
+    std::vector<std::optional<std::uint32_t>> numbers(trace.kernels.size());
     for (Node& node : trace.graph.nodes) {
       KernelOp* op = kernel_op(node);
-      if (op != nullptr) op->kernel = intern(bindings_.kernels, trace.kernels[op->kernel]);
+      if (op == nullptr) continue;
+      std::optional<std::uint32_t>& number = numbers[op->kernel];
+      if (!number) number = number_of(trace.kernels[op->kernel]);
+      op->kernel = *number;
     }
     fixed_.custody().require_present();
     const std::vector<Range> allocated = trace.scratch;
@@ -206,6 +213,14 @@ class Tracer {
         "make it outside, declare it as state and write to it in place");
   } catch (const CaptureError&) {
     return std::current_exception();
+  }
+
+  /// A kernel's place in the bindings. cuDNN loads the same code again for each shape, and those
+  /// shapes can share a variant, and a file one cubin, only if the copies count as one kernel.
+  std::uint32_t number_of(KernelHandle kernel) {
+    std::vector<KernelHandle>& known = bindings_.kernels;
+    if (std::ranges::find(known, kernel) != known.end()) return intern(known, kernel);
+    return intern(known, B::Graphs::find_twin(known, kernel).value_or(kernel));
   }
 
   /// Returns whether all marks were intact. The device must be idle.

@@ -161,6 +161,10 @@ struct Graphs : private Streams<> {
   }
 
   static bool has_textures() { return false; }
+  static std::optional<KernelHandle> find_twin(std::span<const KernelHandle> /*kernels*/,
+                                               KernelHandle /*kernel*/) {
+    return std::nullopt;
+  }
   static Range find_variable(ModuleHandle /*module*/, const std::string& /*name*/) { return {}; }
   static Range variable_at(std::span<const KernelHandle> /*kernels*/, Address /*address*/) {
     return {};

@@ -87,6 +87,7 @@ struct REPRISE_DETAIL_VISIBLE Memory {
     // Most words that are looked up are sizes or floats. Skip the driver for values that no
     // allocation's address can have.
     if (address < (Address{1} << 20) || address >= (Address{1} << 56)) return {};
+    if (ReadBuffer::is_in_pool(address)) return {};
     unsigned type = 0;
     unsigned managed = 0;
     CUdeviceptr base = 0;

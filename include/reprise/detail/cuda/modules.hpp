@@ -90,6 +90,28 @@ struct REPRISE_DETAIL_VISIBLE Modules {
     return found;
   }
 
+  /// Twins have one name and the same attributes, in equal images, and reach no variable.
+  static std::optional<KernelHandle> find_twin(std::span<const KernelHandle> kernels,
+                                               KernelHandle kernel) try {
+    const std::string name = kernel_name(kernel);
+    const auto image_of = [&](KernelHandle each) {
+      return CubinRegistry::instance().find(current_context(), module_of(each), name);
+    };
+    const auto twin = std::ranges::find_if(kernels, [&](KernelHandle other) {
+      return kernel_name(other) == name && *image_of(other) == *image_of(kernel) &&
+             read_attributes(function_of(other)) == read_attributes(function_of(kernel));
+    });
+    if (twin == kernels.end()) return std::nullopt;
+    const auto is_reached = [](const ReachedVariable& each) {
+      return each.reach != Reach::none && !each.variable.compiler_made;
+    };
+    if (std::ranges::any_of(variable_reach(*image_of(kernel), std::span(&name, 1)), is_reached))
+      return std::nullopt;
+    return *twin;
+  } catch (const CaptureError&) {
+    return std::nullopt;  // no recorder saw the code
+  }
+
   static LoadedCode load_code(const Code& code) {
     const RelaxedCaptureMode relaxed;
     auto loaded = std::make_shared<Loaded>();

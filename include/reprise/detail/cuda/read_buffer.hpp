@@ -1,6 +1,7 @@
 #pragma once
 
 #include <reprise/detail/base/config.hpp>
+#include <reprise/detail/base/ranges.hpp>
 #include <reprise/detail/cuda/check.hpp>
 #include <reprise/detail/cuda/devices.hpp>
 
@@ -30,6 +31,10 @@ class REPRISE_DETAIL_VISIBLE ReadBuffer {
     if (!block_.empty()) return;
     auto* const memory = static_cast<std::byte*>(::operator new(size, std::align_val_t{min_bytes}));
     block_ = Blocks{{size, memory}}.extract(size);
+    {
+      const std::scoped_lock lock(pool().mutex);
+      pool().all.add({address_of(memory), size});
+    }
     // If this fails, copies are right all the same.
     const RelaxedCaptureMode relaxed;
     ignore(cudaHostRegister(memory, size, cudaHostRegisterPortable));
@@ -45,6 +50,12 @@ class REPRISE_DETAIL_VISIBLE ReadBuffer {
 
   [[nodiscard]] std::byte* data() const noexcept { return block_.mapped(); }
 
+  /// Whether an address is in the pool. No kernel is given one there, but padding may hold one.
+  static bool is_in_pool(Address address) {
+    const std::scoped_lock lock(pool().mutex);
+    return pool().all.contains(address);
+  }
+
  private:
   static constexpr std::size_t min_bytes = std::size_t{64} << 10;
 
@@ -53,6 +64,7 @@ class REPRISE_DETAIL_VISIBLE ReadBuffer {
   struct Pool {
     std::mutex mutex;
     Blocks idle;
+    RangeSet all;
   };
 
   static Pool& pool() {

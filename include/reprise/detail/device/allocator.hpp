@@ -65,10 +65,18 @@ class Allocator {
     return allocate_block(bytes, size, stream);
   }
 
-  /// Allocates memory that no address is ever traced to: its storage has an empty range, so
+  /// Allocates at an even multiple of `granule` if `parity` is 0, and at an odd one if it is 1.
+  StorageRef<B> allocate_with_parity(std::size_t bytes, Stream& stream, std::size_t parity) {
+    StorageRef<B> storage = allocate(bytes + granule, stream);
+    const std::scoped_lock lock(mutex_);
+    const Address base = storage->range_.base;
+    storage->range_ = {base + (base / granule + parity) % 2 * granule, bytes};
+    return storage;
+  }
+
+  /// Sees to it that no address is ever traced to some new storage: it gets an empty range, so
   /// `storage_at` does not match it.
-  StorageRef<B> allocate_private(std::size_t bytes, Stream& stream) {
-    StorageRef<B> storage = allocate(bytes, stream);
+  StorageRef<B> make_private(StorageRef<B> storage) {
     const std::scoped_lock lock(mutex_);
     storage->range_.bytes = 0;
     return storage;

@@ -23,6 +23,15 @@
 
 namespace reprise::detail {
 
+/// Whether a word is close enough to a region to be a pointer from it, perhaps with a tag in its
+/// top 16 bits. One that is not may still move with the region: its low half may be left over from
+/// a pointer, under a 32-bit scalar that a relocation would spoil.
+inline bool is_within_reach(const Region& region, Address word) {
+  constexpr Address untagged = (Address{1} << 48) - 1;
+  constexpr std::uint64_t reach = std::uint64_t{1} << 31;
+  return std::min(region.distance_to(word), region.distance_to(word & untagged)) < reach;
+}
+
 /// The words of `a` that moved with a region in `b`, which did the same work. Neighbours can move
 /// by one distance, and kernels form pointers outside their buffers, so the nearest region wins.
 inline std::vector<Link> find_links(const Trace& a, const Trace& b) {
@@ -49,9 +58,10 @@ inline std::vector<Link> find_links(const Trace& a, const Trace& b) {
     const auto after = std::ranges::upper_bound(alike, value, {}, &Move::from);
     const std::array around{(after == alike.begin() ? after : after - 1)->region,
                             (after == alike.end() ? after - 1 : after)->region};
-    links.push_back({word, std::ranges::min(around, {}, [&](std::uint32_t i) {
-                       return std::pair(a.regions()[i].distance_to(value), i);
-                     })});
+    const std::uint32_t nearest = std::ranges::min(around, {}, [&](std::uint32_t i) {
+      return std::pair(a.regions()[i].distance_to(value), i);
+    });
+    if (is_within_reach(a.regions()[nearest], value)) links.push_back({word, nearest});
   });
   return links;
 }

@@ -52,7 +52,7 @@ class Backups {
     }
     if (share_ == 0 || stats.allocated.now + bytes > *ceiling_) return {};
     try {
-      StorageRef<B> storage = allocator().allocate_private(bytes, *stream_);
+      StorageRef<B> storage = allocator().make_private(allocator().allocate(bytes, *stream_));
       bytes_on_device_ += bytes;
       return storage;
     } catch (const OutOfMemory&) {
