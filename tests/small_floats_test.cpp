@@ -94,9 +94,9 @@ TEST_CASE("a scale of 8 bits is a power of two, or a NaN", "[tensor]") {
     CHECK(Scale(std::nextafter(1.5F * power, 0.0F)).bits == code);
     CHECK(Scale(1.5F * power).bits == code + 1);
   }
-  CHECK(Scale(0x1p-140F).bits == 0);
-  for (const float value : {0.0F, -0.0F, -1.0F, std::numeric_limits<float>::infinity()})
-    CHECK(std::isnan(static_cast<float>(Scale(value))));
+  for (const float value : {0x1p-140F, 0.0F, -0.0F}) CHECK(Scale(value).bits == 0);
+  CHECK(static_cast<float>(Scale(-4.0F)) == 4);
+  CHECK(std::isnan(static_cast<float>(Scale(std::numeric_limits<float>::infinity()))));
 }
 
 REPRISE_TEST_BOTH("tensors of small floats print their values", "[tensor]") {

@@ -57,10 +57,11 @@ struct float8_e8m0fnu {
   std::uint8_t bits;
 
   float8_e8m0fnu() = default;
-  /// Rounds to nearest, ties upwards. A value that is too large, or not positive, becomes a NaN.
+  /// Rounds to nearest, ties upwards. As in CUDA and PyTorch, the sign is dropped and zero becomes
+  /// 2^-127. A value that is too large becomes a NaN.
   REPRISE_HOST_DEVICE explicit float8_e8m0fnu(float value) : bits(0xff) {
-    const auto whole = detail::bits_as<std::uint32_t>(value);
-    if (whole == 0 || whole >= 0x7f800000U) return;
+    const auto whole = detail::bits_as<std::uint32_t>(value) & 0x7fffffffU;
+    if (whole >= 0x7f800000U) return;
     // As a float, 2^-127 is the subnormal 0x400000.
     bits = static_cast<std::uint8_t>(whole < 0x600000U ? 0 : (whole + 0x400000U) >> 23);
   }
