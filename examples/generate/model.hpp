@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <future>
 #include <iterator>
 #include <numeric>
 #include <span>
@@ -55,7 +56,7 @@ inline Token choose(std::span<const float> logits, double temperature, double fr
 class Model {
  public:
   explicit Model(const std::filesystem::path& path)
-      : bundle_(rp::Bundle<>::load(path)),
+      : bundle_(load(path)),
         context_(about("context").at(0)),
         vocabulary_(about("vocabulary").at(0)),
         end_tokens_(about("end_tokens")) {}
@@ -84,6 +85,13 @@ class Model {
   [[nodiscard]] const rp::Bundle<>& bundle() const noexcept { return bundle_; }
 
  private:
+  /// Starting the driver takes longer than reading the file does, so the two overlap.
+  static rp::Bundle<> load(const std::filesystem::path& path) {
+    auto file = std::async(std::launch::async, [&] { return rp::SavedFile(path); });
+    rp::init();
+    return rp::Bundle<>::load(file.get());
+  }
+
   [[nodiscard]] Tokens about(const std::string& key) const {
     const auto metadata = bundle_["decode"].metadata();
     if (!metadata.contains(key))
