@@ -84,7 +84,7 @@ rp::Executable<Tag> make_executable(const Model& model) {
     bindings.buffers.push_back({text('w', index), Role::weight, Inside::of(weight)});
   }
   function.signature.outputs = {{"y", rp::DType::float32, {{4, 4}}}};
-  Plan& plan = function.variants.emplace_back().first;
+  Plan& plan = function.variants.edit().emplace_back().first;
   plan.graph.nodes.assign(model.nodes, {CopyOp{16}, two_words(0, 0)});
   for (std::uint32_t node = 0; node < model.nodes; ++node) {
     plan.relocations.push_back({node, 0, node == 0 ? Source::output : Source::arena, 0});

@@ -104,7 +104,7 @@ inline Json inspection_json(const detail::OpenFile& file, const Summary& summary
             {"signature", detail::text(signature)},
             {"architecture", package.target},
             {"shapes", detail::shape_count(signature)},
-            {"variants", function.variants.size()},
+            {"variants", function.variants->size()},
             {"dims", Json::array()},
             {"inputs", parameters_json(signature, signature.inputs)},
             {"outputs", parameters_json(signature, signature.outputs)},

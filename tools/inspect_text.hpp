@@ -109,7 +109,7 @@ inline void print_text(std::ostream& out, const detail::OpenFile& file, const Su
   const detail::SavedFunction& function = file.function();
   const Signature& signature = function.signature;
   std::string shapes = detail::text(detail::shape_count(signature), ", in ",
-                                    detail::counted(function.variants.size(), "variant"));
+                                    detail::counted(function.variants->size(), "variant"));
   std::string at;
   for (std::size_t i = 0; i < sizes.size(); ++i) {
     shapes += detail::text("; ", signature.dims[i]);

@@ -129,9 +129,8 @@ inline void reseal(Json& json, std::string_view weights) {
   Document document(ByteSource(raw(unsealed)), Ends::searched);
   const JsonValue target = document.root()["targets"].items().at(0);
   const Package package = decode_package(document, target);
-  const std::vector<Blob> blobs =
-      blobs_of(target, list_blobs(document, weights.size()), package.bundle);
-  json["targets"][0]["crc32c"] = hex(checksum(package, blobs), 8);
+  const std::vector<Blob> blobs = blobs_of(target, list_blobs(document, weights.size()), document);
+  json["targets"][0]["crc32c"] = hex(checksum(package, blobs, document.variants_in()), 8);
   if (package.context) json["targets"][0]["context_crc32c"] = hex(checksum(*package.context), 8);
 }
 

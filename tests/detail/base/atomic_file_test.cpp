@@ -49,7 +49,7 @@ TEST_CASE("a save that fails leaves the earlier file, and nothing else", "[forma
     CHECK_THROWS_AS(write_file(folder.file, sample.package, read), std::domain_error);
   }
   SECTION("a node calls the host") {
-    sample.function().variants[0].first.graph.nodes[3] = {HostOp{}, two_words(1, 2)};
+    sample.function().variants.edit()[0].first.graph.nodes[3] = {HostOp{}, two_words(1, 2)};
     CHECK_THROWS_MATCHES(sample.write(folder.file), CaptureError, saying("node 3"));
   }
   SECTION("the program is invalid") {

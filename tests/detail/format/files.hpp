@@ -135,7 +135,7 @@ inline Contents small_sample() {
   Contents sample;
   SavedFunction& function = sample.function();
   function.signature = {{}, {{"x", DType::float32, {{2, 2}}}}, {{"y", DType::float32, {{2, 2}}}}};
-  Plan& plan = function.variants.emplace_back().first;
+  Plan& plan = function.variants.edit().emplace_back().first;
   plan.graph.nodes = {{KernelOp{0, {2, 1, 1}}, Bytes(16)}};
   plan.relocations = {{0, 0, Source::input, 0}, {0, 8, Source::output, 0}};
   plan.outputs = {Shape{2}};
@@ -184,8 +184,8 @@ inline Contents full_sample() {
   plan.outputs = {Shape{2, 9}};
   plan.arena_bytes = 1000000000000000;
   plan.draws = 12;
-  function.variants = {{plan, {{2, {{{0, 2, 2, 2}}}}}}, {}};
-  function.variants[1].first.outputs = {Shape{6, 0}};
+  function.variants.edit() = {{plan, {{2, {{{0, 2, 2, 2}}}}}}, {}};
+  function.variants.edit()[1].first.outputs = {Shape{6, 0}};
   function.variant_of.runs = {{0, 0, 1, 5}};
   function.place_of.runs = {{0, 0, 1, 1}, {5, 0, 0, 1}};
 
@@ -222,8 +222,8 @@ inline std::string resealed(Json json) {
   const JsonValue target = document.root()["targets"].items().front();
   const Package package = decode_package(document, target);
   const std::vector<Blob> blobs =
-      blobs_of(target, list_blobs(document, ~std::uint64_t{}), package.bundle);
-  json["targets"][0]["crc32c"] = hex(checksum(package, blobs), 8);
+      blobs_of(target, list_blobs(document, ~std::uint64_t{}), document);
+  json["targets"][0]["crc32c"] = hex(checksum(package, blobs, document.variants_in()), 8);
   if (package.context) json["targets"][0]["context_crc32c"] = hex(checksum(*package.context), 8);
   return json.dump();
 }

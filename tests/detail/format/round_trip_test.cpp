@@ -27,7 +27,7 @@ class Inventor {
     function.sample.reset();
     function.outcomes.clear();
     for (auto left = below(5); left != 0; --left) add_buffer(made);
-    function.variants.clear();
+    function.variants.edit().clear();
     Packer packer;
     const std::uint64_t structures = random_();
     for (std::uint64_t shape = 0; shape < shape_count(function.signature); ++shape) {

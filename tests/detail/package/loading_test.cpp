@@ -25,7 +25,7 @@ Contents holder() {
   Function& function = contents.function();
   contents.package.target = BackendOf<Tag>::architecture(Device<Tag>().index());
   function.signature.outputs = {{"y", DType::uint8, {{8, 8}}}};
-  Plan& plan = function.variants.emplace_back().first;
+  Plan& plan = function.variants.edit().emplace_back().first;
   plan.graph.nodes = {{CopyOp{8}, two_words(0, 0)}};
   plan.relocations = {{0, 0, Source::output, 0}, {0, 8, Source::buffer, 0}};
   plan.outputs = {Shape{8}};

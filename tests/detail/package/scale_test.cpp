@@ -22,7 +22,7 @@ Contents chain_of(std::uint32_t length, std::uint32_t buffers) {
   Function& function = contents.function();
   function.signature.outputs = {{"y", DType::uint32, {{1, 1}}}};
   function.variant_of.runs = function.place_of.runs = {{}};
-  Plan& plan = function.variants.emplace_back().first;
+  Plan& plan = function.variants.edit().emplace_back().first;
   plan.outputs = {Shape{1}};
   plan.graph.nodes.resize(length);
   for (std::uint32_t i = 1; i < length; ++i) plan.graph.edges.push_back({i - 1, i});

@@ -62,10 +62,10 @@ struct Subject {
     function().outcomes.resize(1);
     return function().sample.emplace(Sample{1, {{}, {}}, 0.5});
   }
-  Plan& plan() { return function().variants[0].first; }
+  Plan& plan() { return function().variants.edit()[0].first; }
   Node& node(std::size_t index) { return plan().graph.nodes[index]; }
   Relocation& relocation(std::size_t index) { return plan().relocations[index]; }
-  std::vector<VaryingField>& varying() { return function().variants[0].varying; }
+  std::vector<VaryingField>& varying() { return function().variants.edit()[0].varying; }
   template <class Op>
   Op& op(std::size_t index) {
     return std::get<Op>(node(index).op);
@@ -106,7 +106,7 @@ TEST_CASE("a program of a trillion shapes is validated without visiting them", "
   Package package{.target = "cpu"};
   Function& function = package.functions.emplace_back();
   function.signature = {{Dim("n", 1, 1, max)}, {{"x", DType::uint8, {{1, max, 0}}}}, {}};
-  function.variants.resize(1);
+  function.variants.edit().resize(1);
   function.variant_of.runs = {{}};
   function.place_of.runs = {{0, 0, 1, 1}};
   CHECK_NOTHROW(validate(package));
@@ -120,7 +120,7 @@ TEST_CASE("a short series that changes variant without end is refused", "[valida
   constexpr std::int64_t max = variants * sweeps;
   Function function;
   function.signature.dims = {Dim("n", 1, 1, max)};
-  function.variants.resize(variants);
+  function.variants.edit().resize(variants);
   for (std::uint64_t i = 0; i < sweeps; ++i)
     function.variant_of.runs.push_back({i * variants, 0, 1});
   function.place_of.runs = {{0, 0, 1, variants}};
@@ -242,8 +242,9 @@ TEST_CASE("a relocation that would read or write astray is refused", "[validate]
 }
 
 TEST_CASE("shapes that cannot be unpacked are refused", "[validate]") {
-  refused("no variants", [](Subject& s) { s.function().variants.clear(); });
-  refused("variant 2 has no shapes", [](Subject& s) { s.function().variants.emplace_back(); });
+  refused("no variants", [](Subject& s) { s.function().variants.edit().clear(); });
+  refused("variant 2 has no shapes",
+          [](Subject& s) { s.function().variants.edit().emplace_back(); });
   refused("does not start at 0", [](Subject& s) { s.function().place_of.runs.clear(); });
   refused("does not start at 0", [](Subject& s) { s.function().variant_of.runs[0].start = 1; });
   refused("period 0", [](Subject& s) { s.function().variant_of.runs[0].period = 0; });

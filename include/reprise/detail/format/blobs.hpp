@@ -72,7 +72,8 @@ inline std::vector<Blob> list_blobs(Document& document, std::uint64_t weights_by
 }
 
 /// The blobs that `target` uses, in the order in which `checksum` takes them.
-inline std::vector<Blob> blobs_of(JsonValue target, const std::vector<Blob>& all, bool bundle) {
+inline std::vector<Blob> blobs_of(JsonValue target, const std::vector<Blob>& all,
+                                  const Document& document) {
   std::vector<Blob> used;
   // Each blob may be used once, or a small file could demand unlimited memory.
   std::vector<bool> taken(all.size());
@@ -88,8 +89,10 @@ inline std::vector<Blob> blobs_of(JsonValue target, const std::vector<Blob>& all
   };
   take_all(target["modules"]);
   take_all(target["buffers"]);
-  for (const JsonValue& function :
-       bundle ? target["functions"].items() : std::vector<JsonValue>(1, target)) {
+  for (const JsonValue& function : document.lists(Feature::bundle)
+                                       ? target["functions"].items()
+                                       : std::vector<JsonValue>(1, target)) {
+    if (document.variants_in() == VariantsIn::blobs) take(function["variants"]);
     const std::optional<JsonValue> sample = function.find("sample");
     if (!sample) continue;
     take_all((*sample)["inputs"]);

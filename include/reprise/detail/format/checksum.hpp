@@ -23,6 +23,8 @@ namespace reprise::detail::file_format {
 
 class Digest {
  public:
+  explicit Digest(VariantsIn variants_in = VariantsIn::json) : variants_in_(variants_in) {}
+
   template <class... Values>
   void add(const Values&... values) {
     (put(values), ...);
@@ -40,6 +42,9 @@ class Digest {
     put(plan.graph.nodes.size());
     for (const Node& node : plan.graph.nodes) add(traits_of(node).name, node.params, node);
     put(plan.relocations);
+  }
+  void variants(const Function& function) {
+    if (variants_in_ == VariantsIn::json) put(*function.variants);
   }
   void sample(const SavedFunction& function) {
     const std::optional<Sample>& call = function.sample;
@@ -96,6 +101,7 @@ class Digest {
   void put(const Chunk& c) { add(c.bytes, c.crc32c ? std::int64_t{*c.crc32c} : -1); }
   void put(const Blob& contents) { put(contents.chunks); }
 
+  VariantsIn variants_in_;
   std::uint32_t crc_ = 0;
 };
 
@@ -107,10 +113,11 @@ inline std::uint32_t checksum(const SavedContext& context) {
   return digest.value();
 }
 
-/// `blobs` are those of the modules, the buffers, and then each sample's inputs and outcomes.
+/// `blobs` are those of the modules, the buffers, and then each function's.
 /// Including their checksums catches blobs that are intact but in the wrong place.
-inline std::uint32_t checksum(const Package& package, const std::vector<Blob>& blobs) {
-  Digest digest;
+inline std::uint32_t checksum(const Package& package, const std::vector<Blob>& blobs,
+                              VariantsIn variants_in) {
+  Digest digest(variants_in);
   if (package.bundle) digest.add(package.functions.size());
   for (const SavedFunction& function : package.functions)
     list_declaration(function, package.bundle, digest);

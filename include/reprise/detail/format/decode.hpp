@@ -17,10 +17,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
-#include <variant>
 #include <vector>
 
 namespace reprise::detail::file_format {
@@ -103,6 +103,10 @@ class Decoder {
     }
   }
 
+  void variants(Function& function) const {
+    if (document_.variants_in() == VariantsIn::json) required("variants", function.variants.edit());
+  }
+
   /// Leaves the inputs and the outcomes' contents empty.
   void sample(SavedFunction& function) const {
     const std::optional<JsonValue> in = in_.find("sample");
@@ -132,10 +136,8 @@ class Decoder {
   [[nodiscard]] Decoder inner(JsonValue in) const { return {in, document_, package_, function_}; }
 
   static Node blank_node(JsonValue name) {
-    static const std::array<Node, 4> kinds{{{EmptyOp{}}, {KernelOp{}}, {CopyOp{}}, {FillOp{}}}};
-    static_assert(kinds.size() + 1 == std::variant_size_v<decltype(Node::op)>,
-                  "reprise: list every kind of node but the host's");
-    std::array<std::string_view, kinds.size()> names{};
+    const auto kinds = std::span(blank_nodes());
+    std::array<std::string_view, decltype(kinds)::extent> names{};
     std::ranges::transform(kinds, names.begin(), [](const Node& n) { return traits_of(n).name; });
     return kinds[name.one_of(names)];
   }
@@ -232,8 +234,8 @@ class Decoder {
   const SavedFunction& function_;
 };
 
-/// Decodes one target, but leaves empty what blobs hold: the modules' images, and the samples'
-/// contents.
+/// Decodes one target, but leaves empty what blobs hold: the modules' images, the samples'
+/// contents, and perhaps the variants.
 inline Package decode_package(Document& document, JsonValue target) {
   Package package;
   package.bundle = document.lists(Feature::bundle);

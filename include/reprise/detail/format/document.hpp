@@ -63,6 +63,10 @@ class Document {
     return listed_[static_cast<std::size_t>(feature)];
   }
 
+  [[nodiscard]] VariantsIn variants_in() const noexcept {
+    return lists(Feature::binary_variants) ? VariantsIn::blobs : VariantsIn::json;
+  }
+
   /// The text of the parameters that `scan` replaced with the index in `value`.
   [[nodiscard]] std::string take_lifted(JsonValue value) { return take(params_, value); }
 

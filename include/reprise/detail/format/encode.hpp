@@ -36,6 +36,7 @@ class Encoder {
   /// What all the objects of a document share.
   struct Shared {
     const std::vector<Kernel>& kernels;
+    VariantsIn variants_in;
     const SavedFunction* member = nullptr;  ///< The function of a bundle that is being printed.
     std::size_t blobs = 0;  ///< The count so far. Blobs are numbered in `checksum`'s order.
   };
@@ -77,6 +78,13 @@ class Encoder {
       return fields.out_.str();
     };
     out_.json("nodes", json_array(plan.graph.nodes, print_node));
+  }
+
+  void variants(const Function& function) {
+    if (shared_.variants_in == VariantsIn::json) return required("variants", *function.variants);
+    Encoder fields(shared_);
+    fields.blob();
+    out_.json("variants", fields.out_.str());
   }
 
   void sample(const SavedFunction& function) {
@@ -171,7 +179,7 @@ class Encoder {
 /// target's checksum.
 inline std::string encode_head(const Package& package,
                                const std::optional<WeightsRecord>& weights) {
-  Encoder::Shared shared{package.code.kernels};
+  Encoder::Shared shared{package.code.kernels, place_for_variants(package)};
   Encoder document(shared);
   JsonObject& out = document.object();
   out.string("format", format_name).integer("version", format_version);

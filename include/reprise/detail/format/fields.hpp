@@ -1,7 +1,7 @@
 #pragma once
 
-// The fields of each record, listed once for the encoder, the decoder and the checksum. Their order
-// is that of the file and of the checksum, so it never changes. `field` has these members:
+// The fields of each record, listed once for the encoders, the decoders and the checksum. Their
+// order is that of the file and of the checksum, so it never changes. `field` has these members:
 //
 //   required(key, value)          The key is always written.
 //   optional(key, value, usual)   It is left out where the value is `usual`, or else is empty.
@@ -10,20 +10,14 @@
 //   kernel(index)                 The index of a kernel, with its name for people to read.
 //   blob()                        The number of the blob that holds the record's contents.
 //   nodes(plan)                   A plan's nodes, each with its relocations.
+//   variants(function)            A function's variants, or the number of the blob that holds them.
 //   sample(function)              A function's sample and its outcomes, if it has one.
 //   functions(functions)          A bundle's functions, each with the fields of `list_member`.
 
 #include <reprise/detail/format/schema.hpp>
 #include <reprise/detail/program/package.hpp>
 
-#include <concepts>
-#include <type_traits>
-
 namespace reprise::detail::file_format {
-
-/// `T`, const or not.
-template <class Given, class T>
-concept Is = std::same_as<std::remove_const_t<Given>, T>;
 
 void list_fields(Is<Parameter> auto& parameter, auto& field) {
   field.required("name", parameter.name);
@@ -181,7 +175,7 @@ void list_declaration(Is<SavedFunction> auto& function, bool named, auto& field)
 
 void list_work(Is<SavedFunction> auto& function, auto& field) {
   field.required("scratch_bytes", function.arena_bytes);
-  field.required("variants", function.variants);
+  field.variants(function);
   field.required("variant_of", function.variant_of.runs);
   field.required("place_of", function.place_of.runs);
   field.sample(function);

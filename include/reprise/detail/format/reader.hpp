@@ -4,6 +4,7 @@
 #include <reprise/detail/base/bytes.hpp>
 #include <reprise/detail/base/text.hpp>
 #include <reprise/detail/cubin/cubin.hpp>
+#include <reprise/detail/format/binary_variants.hpp>
 #include <reprise/detail/format/blobs.hpp>
 #include <reprise/detail/format/checksum.hpp>
 #include <reprise/detail/format/decode.hpp>
@@ -124,8 +125,9 @@ class FileReader {
     }
     const std::vector<file_format::Blob> all =
         file_format::list_blobs(document, weights_record_ ? weights_record_->bytes : 0);
-    const std::vector<file_format::Blob> used = file_format::blobs_of(target, all, package_.bundle);
-    require_checksum(target, target["crc32c"], file_format::checksum(package_, used));
+    const std::vector<file_format::Blob> used = file_format::blobs_of(target, all, document);
+    require_checksum(target, target["crc32c"],
+                     file_format::checksum(package_, used, document.variants_in()));
     if (package_.context || document.lists(file_format::Feature::limits) ||
         target.find("context_crc32c")) {
       const file_format::JsonValue context = target["context"];  // throws if it is missing
@@ -140,7 +142,11 @@ class FileReader {
     }
     buffers_.assign(next, next + std::ssize(package_.buffers));
     next += std::ssize(buffers_);
-    file_format::for_each_sample_blob(package_, [&](Bytes& contents) { contents = take(); });
+    for (SavedFunction& function : package_.functions) {
+      if (document.variants_in() == file_format::VariantsIn::blobs)
+        function.variants.edit() = file_format::BinaryDecoder::decode(take());
+      file_format::for_each_sample_blob(function, [&](Bytes& contents) { contents = take(); });
+    }
 
     validate(package_);
     check_buffer_sizes();

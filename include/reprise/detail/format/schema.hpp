@@ -11,6 +11,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 namespace reprise::detail::file_format {
@@ -45,15 +46,24 @@ constexpr bool has_index(Source source) {
   return source != Source::arena && source != Source::seed && source != Source::draw;
 }
 
-/// Calls `visit` with each part of a package's samples that is a blob, in the file's order.
-template <class MaybeConstPackage, class Visit>
-void for_each_sample_blob(MaybeConstPackage& package, Visit visit) {
-  for (auto& function : package.functions) {
-    if (!function.sample) continue;
-    for (auto& input : function.sample->inputs) visit(input);
-    if (!function.sample->tolerance) continue;
-    for (auto& outcome : function.outcomes) visit(outcome.contents);
-  }
+/// One node of each kind that a file can hold, in the order of `Node::op`.
+inline const std::array<Node, 4>& blank_nodes() {
+  static const std::array<Node, 4> kinds{{{EmptyOp{}}, {KernelOp{}}, {CopyOp{}}, {FillOp{}}}};
+  static_assert(kinds.size() + 1 == std::variant_size_v<decltype(Node::op)>,
+                "reprise: list every kind of node but the host's");
+  return kinds;
+}
+
+/// Where a file has its functions' variants.
+enum class VariantsIn : std::uint8_t { json, blobs };
+
+/// Calls `visit` with each part of a function's sample that is a blob, in the file's order.
+template <class MaybeConstFunction, class Visit>
+void for_each_sample_blob(MaybeConstFunction& function, Visit visit) {
+  if (!function.sample) return;
+  for (auto& input : function.sample->inputs) visit(input);
+  if (!function.sample->tolerance) return;
+  for (auto& outcome : function.outcomes) visit(outcome.contents);
 }
 
 /// Where a string lies in a document, without its quotes.
@@ -73,7 +83,7 @@ struct Chunk {
   Slice base64{};            ///< That text may have JSON escapes in it.
 };
 
-/// The contents of a module, a buffer or a part of the sample.
+/// The contents of a module, a buffer, a function's variants or a part of its sample.
 struct Blob {
   std::size_t index = 0;  ///< Its place in the file's list.
   std::uint64_t bytes = 0;

@@ -4,6 +4,7 @@
 #include <reprise/detail/base/bytes.hpp>
 #include <reprise/detail/base/text.hpp>
 #include <reprise/detail/cubin/cubin.hpp>
+#include <reprise/detail/format/binary_variants.hpp>
 #include <reprise/detail/format/blob_writer.hpp>
 #include <reprise/detail/format/checksum.hpp>
 #include <reprise/detail/format/encode.hpp>
@@ -54,7 +55,7 @@ inline std::size_t chunk_bytes_for(const Package& package) {
 /// not.
 inline void check_savable(const Package& package) {
   for (const SavedFunction& function : package.functions) {
-    for (const Variant& variant : function.variants) {
+    for (const Variant& variant : *function.variants) {
       if (const auto node = first_host_node(variant.first.graph))
         throw CaptureError(text("node ", *node, " is a host callback, which no file can hold"));
     }
@@ -96,10 +97,14 @@ inline void write_document(AtomicFile& file, const std::string& head, const Pack
     blobs.add_buffer(package.buffers[i].bytes(),
                      [&](std::uint64_t at, std::span<std::byte> out) { read_buffer(i, at, out); });
   }
-  for_each_sample_blob(package, [&](const Bytes& bytes) { blobs.add(bytes); });
+  const VariantsIn variants_in = place_for_variants(package);
+  for (const SavedFunction& function : package.functions) {
+    if (variants_in == VariantsIn::blobs) blobs.add(BinaryEncoder::encode(*function.variants));
+    for_each_sample_blob(function, [&](const Bytes& bytes) { blobs.add(bytes); });
+  }
 
   // The target's checksum covers the blobs' checksums, so it is known only now.
-  const std::uint32_t crc = checksum(package, std::move(blobs).finish());
+  const std::uint32_t crc = checksum(package, std::move(blobs).finish(), variants_in);
   file.overwrite(head.rfind(hex(0, 8)), hex(crc, 8));
 }
 

@@ -36,7 +36,7 @@ inline void copy_holders(const std::vector<Buffer>& buffers, std::vector<bool>& 
 inline std::vector<bool> pointed_at(const Package& package) {
   std::vector<bool> pointed(package.buffers.size());
   for (const SavedFunction& function : package.functions) {
-    for (const Variant& variant : function.variants) {
+    for (const Variant& variant : *function.variants) {
       for (const Relocation& relocation : variant.first.relocations) {
         if (relocation.source == Source::buffer)
           pointed[function.views[relocation.index].buffer] = true;

@@ -85,7 +85,7 @@ class Extractor {
     describe_new_buffers();
     // Walk only from buffers that are in use. One that nothing points to, such as the pointer table
     // from `compile`'s second capture, holds only stale pointers.
-    for (const Variant& variant : package_.only_function().variants) {
+    for (const Variant& variant : *package_.only_function().variants) {
       for (const Relocation& relocation : variant.first.relocations) {
         if (relocation.source == Source::buffer) map_.reach(relocation.index);
       }

@@ -47,7 +47,7 @@ class Packer {
   std::vector<Ends> finish(Function& function) && {
     std::vector<Ends> ends;
     for (Open& open : variants_) {
-      Variant& variant = function.variants.emplace_back(Variant{std::move(open.first)});
+      Variant& variant = function.variants.edit().emplace_back(Variant{std::move(open.first)});
       for (auto& [field, builder] : open.series) {
         variant.varying.push_back({field, std::move(builder).finish()});
       }

@@ -3,6 +3,7 @@
 // One function of an executable as plain data: its signature, and its plan for every shape.
 
 #include <reprise/detail/base/bytes.hpp>
+#include <reprise/detail/base/copy_on_write.hpp>
 #include <reprise/detail/program/plan.hpp>
 #include <reprise/detail/program/series.hpp>
 #include <reprise/signature.hpp>
@@ -57,8 +58,8 @@ inline Bytes repeated(const Bytes& pattern, std::size_t bytes) {
 struct Function {
   std::string name{};  ///< Its name in a bundle's package.
   Signature signature{};
-  std::vector<Variant> variants{};
-  Series variant_of{};            ///< For each shape, its variant.
+  CopyOnWrite<std::vector<Variant>> variants{};  ///< They may take many megabytes.
+  Series variant_of{};                           ///< For each shape, its variant.
   Series place_of{};              ///< For each shape, its position among that variant's shapes.
   std::uint64_t arena_bytes = 0;  ///< The largest arena that any shape needs.
   std::optional<Sample> sample{};

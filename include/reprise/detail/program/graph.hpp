@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <array>
+#include <concepts>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -76,6 +77,10 @@ struct Node {
   Bytes params{};
   bool operator==(const Node&) const = default;
 };
+
+/// `T`, const or not.
+template <class Given, class T>
+concept Is = std::same_as<std::remove_const_t<Given>, T>;
 
 template <class... Cases>
 struct Overloaded : Cases... {

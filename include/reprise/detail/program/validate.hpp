@@ -75,7 +75,7 @@ inline void check_function(const Package& package, const SavedFunction& function
   const std::size_t kernels = kernels_of(package, function).size();
   const std::vector<Members> members = check_numbering(function);
   for (std::size_t i = 0; i < members.size(); ++i) {
-    const Variant& variant = function.variants[i];
+    const Variant& variant = (*function.variants)[i];
     require(members[i].count != 0, "variant ", i, " has no shapes");
     validate(function, view_count(package, function), variant.first, members[i].first);
     check_varying(function.signature, variant, members[i].count);

@@ -60,11 +60,11 @@ inline std::vector<Members> check_numbering(const Function& function) {
   const std::uint64_t shapes = shape_count(function.signature);
   const Series& variant_of = function.variant_of;
   const Series& place_of = function.place_of;
-  require(!function.variants.empty(), "there are no variants");
-  check_series(variant_of, shapes, {0, std::ssize(function.variants) - 1}, "variants");
+  require(!function.variants->empty(), "there are no variants");
+  check_series(variant_of, shapes, {0, std::ssize(*function.variants) - 1}, "variants");
   check_series(place_of, shapes, {}, "places");
 
-  std::vector<Members> members(function.variants.size());
+  std::vector<Members> members(function.variants->size());
   std::size_t variant_run = 0;
   std::size_t place_run = 0;
   for (std::uint64_t shape = 0, stretches = 0; shape < shapes; ++stretches) {
@@ -97,22 +97,22 @@ inline std::vector<Members> check_numbering(const Function& function) {
 inline void check_varying(const Signature& signature, const Variant& variant,
                           std::uint64_t shapes) {
   if (variant.varying.empty()) return;
-  std::vector<Bounds> fields;
-  Plan plan = variant.first;
-  for_each_number(plan, [&](const auto& number) {
-    fields.push_back(sizeof number == 4 ? Bounds{0, 0xffffffff} : Bounds{});
-  });
-  std::size_t next = 2;  // the sizes of the outputs follow `arena_bytes` and `draws`
+  std::vector<Bounds> leading(2);  // `arena_bytes` and `draws`, and then the sizes of the outputs
   for (const Parameter& output : signature.outputs) {
-    for (const Axis& axis : output.shape) fields[next++] = {axis.min, axis.max};
+    for (const Axis& axis : output.shape) leading.push_back({axis.min, axis.max});
   }
-  std::uint64_t earliest = 0;
-  for (const VaryingField& varying : variant.varying) {
-    require(earliest <= varying.field && varying.field < fields.size(), "varying field ",
-            varying.field, " is out of order, or not one of the plan's ", fields.size());
-    check_series(varying.values, shapes, fields[varying.field], "a varying field");
-    earliest = varying.field + 1;
-  }
+  auto next = variant.varying.begin();
+  std::uint64_t fields = 0;
+  for_each_number(variant.first, [&](const auto& number) {
+    const std::uint64_t field = fields++;
+    if (next == variant.varying.end() || next->field != field) return;
+    const Bounds of_type = sizeof number == 4 ? Bounds{0, 0xffffffff} : Bounds{};
+    check_series((next++)->values, shapes, field < leading.size() ? leading[field] : of_type,
+                 "a varying field");
+  });
+  if (next == variant.varying.end()) return;
+  throw FormatError(
+      text("varying field ", next->field, " is out of order, or not one of the plan's ", fields));
 }
 
 }  // namespace reprise::detail::validation

@@ -15,38 +15,43 @@
 
 namespace reprise::detail {
 
-/// Calls `visit(number&)` on each number that may differ within a variant.
-/// Files hold positions in this order, so it never changes.
-template <class Visit>
-void for_each_number(Plan& plan, Visit visit) {
+/// Calls `visit(number&)` on each number that may differ within a variant, and keeps its changes
+/// unless the plan is const. Files hold positions in this order, so it never changes.
+template <class MaybeConstPlan, class Visit>
+void for_each_number(MaybeConstPlan& plan, Visit visit) {
+  constexpr bool writes = !std::is_const_v<MaybeConstPlan>;
   const auto each = [&](auto&... fields) { (visit(fields), ...); };
   each(plan.arena_bytes, plan.draws);
-  for (Shape& shape : plan.outputs) {
+  for (auto& shape : plan.outputs) {
     std::array<std::int64_t, Shape::max_rank> sizes{};
     std::copy(shape.begin(), shape.end(), sizes.begin());
     const auto used = std::span(sizes).first(shape.rank());
     for (std::int64_t& size : used) visit(size);
-    shape = Shape(used);
+    if constexpr (writes) shape = Shape(used);
   }
-  for (Relocation& relocation : plan.relocations) visit(relocation.addend);
-  for (Node& node : plan.graph.nodes) {
+  for (auto& relocation : plan.relocations) visit(relocation.addend);
+  for (auto& node : plan.graph.nodes) {
     visit_op(
-        node, [](EmptyOp&) {},
-        [&](KernelOp& k) {
+        node, [](const EmptyOp&) {},
+        [&](Is<KernelOp> auto& k) {
           each(k.grid[0], k.grid[1], k.grid[2], k.block[0], k.block[1], k.block[2], k.shared_bytes);
         },
-        [&](CopyOp& c) {
+        [&](Is<CopyOp> auto& c) {
           each(c.width, c.height, c.depth, c.target_pitch, c.source_pitch);
           each(c.target_rows, c.source_rows);
         },
-        [&](FillOp& f) { each(f.width, f.height, f.pitch); }, [](HostOp&) {});
-    for (std::size_t at = 0; at < node.params.size(); at += 4) {
-      const std::size_t length = std::min<std::size_t>(4, node.params.size() - at);
+        [&](Is<FillOp> auto& f) { each(f.width, f.height, f.pitch); }, [](const HostOp&) {});
+    // A copy of a constant length is one instruction, and a model has millions of words.
+    const auto visit_word = [&](auto* place, auto length) {
       std::uint32_t word = 0;
-      std::memcpy(&word, node.params.data() + at, length);
+      std::memcpy(&word, place, length);
       visit(word);
-      std::memcpy(node.params.data() + at, &word, length);
-    }
+      if constexpr (writes) std::memcpy(place, &word, length);
+    };
+    std::span rest(node.params);
+    for (; rest.size() >= 4; rest = rest.subspan(4))
+      visit_word(rest.data(), std::integral_constant<std::size_t, 4>());
+    if (!rest.empty()) visit_word(rest.data(), rest.size());
   }
 }
 
@@ -87,7 +92,7 @@ inline bool same_structure(const Plan& a, const Plan& b) {
 /// The plan of shape number `shape`, exactly as it was added.
 inline Plan unpack(const Function& function, std::uint64_t shape) {
   const Variant& variant =
-      function.variants.at(static_cast<std::size_t>(function.variant_of[shape]));
+      function.variants->at(static_cast<std::size_t>(function.variant_of[shape]));
   const auto place = static_cast<std::uint64_t>(function.place_of[shape]);
   Plan plan = variant.first;
   auto next = variant.varying.begin();
