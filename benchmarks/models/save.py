@@ -12,6 +12,7 @@ from pathlib import Path
 import torch
 import transformers
 from torch import Tensor
+from torch.nn.attention import sdpa_kernel
 
 ROOT = Path(__file__).resolve().parents[2]
 sys.path += [str(ROOT / "examples"), str(ROOT / "examples/pytorch")]
@@ -53,10 +54,11 @@ def save_language_model(recorder: Recorder, source: str, folder: Path, *, seeded
                 logits.append(conversation.decode(logits[-1].argmax()[None]))
     torch.stack(logits).cpu().numpy().tofile(folder / "logits.bin")
     # The usual way, with a growing cache, which runs other kernels.
-    usual = [
-        model.generate(prompt[None], max_new_tokens=TOKENS, do_sample=False, eos_token_id=None)
-        for prompt in prompts
-    ]
+    with sdpa_kernel(generate.REPEATABLE_ATTENTION):
+        usual = [
+            model.generate(prompt[None], max_new_tokens=TOKENS, do_sample=False, eos_token_id=None)
+            for prompt in prompts
+        ]
     expected = {
         "prompts": [prompt.tolist() for prompt in prompts],
         "tokens": torch.stack(logits).argmax(1).view(-1, TOKENS).tolist(),

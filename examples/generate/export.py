@@ -7,10 +7,14 @@ from pathlib import Path
 import torch
 import transformers
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 sys.path.append(str(Path(__file__).resolve().parent.parent / "pytorch"))
 
 from reprise_torch import Dim, Function, Recorder, RepriseError  # noqa: E402
+
+# For one token, cuDNN's attention adds with atomics, so one prompt could get several answers.
+REPEATABLE_ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 class Conversation:
@@ -30,7 +34,10 @@ class Conversation:
 
     def decode(self, ids: Tensor) -> Tensor:
         """Goes on from the tokens so far."""
-        result = self.model(ids[None], past_key_values=self.cache, use_cache=True, logits_to_keep=1)
+        with sdpa_kernel(REPEATABLE_ATTENTION):
+            result = self.model(
+                ids[None], past_key_values=self.cache, use_cache=True, logits_to_keep=1
+            )
         return result.logits[0, -1].float()
 
 
