@@ -13,6 +13,7 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <stdexcept>
 #include <utility>
 
 namespace shim {
@@ -35,6 +36,12 @@ class Blocks {
     // Through a pointer to the whole, `save` would take a block that nobody declared for the
     // function's own, although only a stale word in some kernel's parameters may lead there.
     void* const first = block.slice(0, 0).data();
+    // Or a cache from `torch.empty` would bring the contents of a freed tensor into the file.
+    if (!rp::is_current_stream_capturing()) {
+      if (const cudaError_t status = cudaMemsetAsync(first, 0, bytes, handle);
+          status != cudaSuccess)
+        throw std::runtime_error(cudaGetErrorString(status));
+    }
     const std::scoped_lock lock(mutex_);
     blocks_.emplace(first, std::move(block));
     return first;

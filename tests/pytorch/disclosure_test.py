@@ -50,6 +50,17 @@ def test_a_part_that_grows_with_the_shape_is_saved_at_its_largest(recorder, run_
     assert run_saved(path, {"x": x}) == raw(x + table[:9])
 
 
+def test_a_cache_from_empty_holds_nothing_of_a_freed_tensor(recorder, path):
+    marked(1024)
+    cache = torch.empty(256, 4, device="cuda")
+
+    def function(x):
+        cache[0] = x
+
+    recorder.save(function, {"x": randn(4)}, None, path, state=cache)
+    assert not holds_mark(path)
+
+
 def test_the_callers_integers_are_saved_only_on_request(recorder, path):
     ids = marked(16).view(torch.int32)
     recorder.save(lambda ids: ids + 1, {"ids": ids}, None, path)

@@ -1,9 +1,11 @@
 """The kinds of function, input and output that can be saved."""
 
 import json
+import random
 import subprocess
 from functools import partial
 
+import numpy
 import pytest
 import torch
 import torch.nn.attention
@@ -174,6 +176,35 @@ def test_random_numbers_are_refused_with_the_way_to_pass_noise(recorder, path, d
     with pytest.raises(RepriseError, match="draws random numbers.*take noise as an input"):
         recorder.save(draw, {"x": x}, None, path)
     assert torch.equal(before, torch.cuda.get_rng_state())
+
+
+@pytest.mark.parametrize("draw", [lambda: torch.rand([]), random.random, numpy.random.rand])
+def test_random_numbers_on_the_host_are_refused_unless_ignored(recorder, run_saved, path, draw):
+    def function(x):
+        return x if draw() < 1e-9 else x + 1
+
+    x = randn(4)
+    with pytest.raises(RepriseError, match="random numbers on the host"):
+        recorder.save(function, {"x": x}, None, path)
+    recorder.save(function, {"x": x}, None, path, ignore_host_random=True)
+    assert run_saved(path, {"x": x}) == raw(x + 1)
+
+
+def test_outputs_must_keep_their_order_at_every_shape(recorder, path):
+    def function(x):
+        return {"b": x * 2, "a": x + 1} if len(x) == 3 else {"a": x + 1, "b": x * 2}
+
+    with pytest.raises(RepriseError, match="in the same order"):
+        recorder.save(function, {"x": randn(2)}, None, path, dims={"x": {0: Dim("n", range(1, 5))}})
+
+
+def test_cudnns_attention_for_one_token_gets_a_tolerance(recorder, path):
+    def attend(x):
+        with nn.attention.sdpa_kernel(nn.attention.SDPBackend.CUDNN_ATTENTION):
+            return nn.functional.scaled_dot_product_attention(x[:, :, :1], x, x)
+
+    recorder.save(attend, {"x": randn(1, 2, 8, 64).half()}, None, path)
+    assert float(json.loads(path.read_bytes())["targets"][0]["sample"]["tolerance"]) == 2e-2
 
 
 def test_reading_a_value_back_is_refused_with_its_line(recorder, run_saved, path):

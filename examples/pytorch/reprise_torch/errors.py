@@ -8,8 +8,8 @@ class RepriseError(RuntimeError):
 
 
 _UNSEEN = (
-    "A C++ extension that bypasses PyTorch's dispatcher hides the tensors that it uses, so list "
-    "those in weights= or state="
+    "The exporter does not see the tensors that a C++ extension uses, or the values and indices "
+    "of a sparse tensor, so list those in weights= or state="
 )
 
 # Each pattern matches advice for a C++ user.

@@ -34,6 +34,7 @@ class Request:
     state: object
     trials: Sequence[check.Trial]
     tolerance: float | None
+    ignore_host_random: bool
     metadata: Mapping[str, str]
     save_options: Mapping[str, bool]
 
@@ -124,7 +125,12 @@ class Export:
         introduce_streams()
         drop_workspaces()
         generator = torch.cuda.default_generators[self._device.index]
-        survey = Survey(self._functions, self._state, generator)
+        survey = Survey(
+            self._functions,
+            self._state,
+            generator,
+            ignore_host_random=self._request.ignore_host_random,
+        )
         survey.run(self._progress)
         if self._tolerance is None and survey.unordered_types:
             self._tolerance = max(2e-2 if t.itemsize < 4 else 1e-4 for t in survey.unordered_types)

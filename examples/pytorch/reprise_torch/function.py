@@ -13,6 +13,7 @@ from unittest import mock
 import torch
 from torch import Tensor
 
+from .errors import RepriseError
 from .layout import Layout, bytes_of, from_bytes, is_plain
 from .objects import Reach, name_of, tensors_in
 
@@ -78,6 +79,7 @@ class Function:
     output_names: Sequence[str] | None = None
     dims: Mapping[str, Mapping[int, Dim]] = field(default_factory=dict)
     in_place: Collection[str] = ()
+    _first_result: dict[str, list[str]] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.inputs, Mapping):
@@ -182,6 +184,11 @@ class Function:
         found = tensors_in(result, Reach.DATA)
         names = [name_of(path) for path, _ in found]
         names = [f"output{name}" if not name or name[0].isdigit() else name for name in names]
+        if (first := self._first_result.setdefault("names", names)) != names:
+            raise RepriseError(
+                f"the function returns {first} in one call and {names} in another; it must return "
+                "the same outputs, in the same order, at every shape"
+            )
         if self.output_names is not None:
             if len(self.output_names) != len(names):
                 raise ValueError(f"got the names {self.output_names} for the outputs {names}")

@@ -27,6 +27,8 @@ class Options(TypedDict, total=False):
     """Tensors to name, or to save although the exporter does not see them used."""
     tolerance: float | None
     """How far floats may differ, as a fraction of max(1, |x|), if eager runs differ too."""
+    ignore_host_random: bool
+    """Says that the random numbers which the function draws on the host make no difference."""
     metadata: Mapping[str, str]
     progress: Callable[[str], None] | None
     """It gets each line of progress, which otherwise goes to stderr. None shows nothing."""
@@ -129,6 +131,7 @@ class Recorder:
             options.get("state"),
             [calls] if calls else [],
             options.get("tolerance"),
+            options.get("ignore_host_random", False),
             metadata,
             {name: bool(options.get(name, usual)) for name, usual in _SAVE_OPTIONS.items()},
         )

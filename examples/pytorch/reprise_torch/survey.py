@@ -2,8 +2,10 @@
 
 import contextlib
 import gc
+import random
 from collections.abc import Iterator, Mapping, Sequence
 
+import numpy
 import torch
 from torch import Tensor
 from torch.multiprocessing.reductions import StorageWeakRef
@@ -39,6 +41,12 @@ def drop_workspaces() -> None:
         torch._C._cuda_clearCublasWorkspaces()
 
 
+def _host_generators() -> object:
+    """The states of Python's, NumPy's and PyTorch's generators on the host."""
+    numpys = [numpy.asarray(part).tobytes() for part in numpy.random.get_state()]
+    return random.getstate(), numpys, torch.get_rng_state().tolist()
+
+
 def _holds_tensors(change: Change) -> bool:
     return bool(tensors_in([change.old, change.new], Reach.DATA))
 
@@ -51,8 +59,14 @@ class Survey:
     """
 
     def __init__(
-        self, functions: Sequence[Function], state: State, generator: torch.Generator
+        self,
+        functions: Sequence[Function],
+        state: State,
+        generator: torch.Generator,
+        *,
+        ignore_host_random: bool,
     ) -> None:
+        self._ignore_host_random = ignore_host_random
         self._functions = functions
         self._state = state
         self._generator = generator
@@ -80,7 +94,7 @@ class Survey:
             for case in progress.count("warming up", cases):
                 self._warm_up(*case)
             for number, function in enumerate(self._functions):
-                self._refuse_counters(number, function.sizes_of(function.inputs))
+                self._refuse_host_state(number, function.sizes_of(function.inputs))
         finally:
             self._state.restore()
             self._state.drop_backups()
@@ -169,11 +183,17 @@ class Survey:
         self._state.restore()
         self.used = {s: views for s, views in taken.items() if not s.expired()} | self.used
 
-    def _refuse_counters(self, number: int, sizes: Sizes) -> None:
-        """No check can clear a counter, since it may matter only later, as a schedule's does."""
+    def _refuse_host_state(self, number: int, sizes: Sizes) -> None:
+        """No check can clear a counter or a random number, since it may matter only rarely."""
         self._warm_up(number, sizes)
-        snapshot = Snapshot(self._roots)
+        snapshot, generators = Snapshot(self._roots), _host_generators()
         self._warm_up(number, sizes)
+        if generators != _host_generators() and not self._ignore_host_random:
+            raise RepriseError(
+                "the function draws random numbers on the host, which no saved call could do; take "
+                "noise as an input. If they make no difference, as with layer drop after "
+                "model.eval(), pass ignore_host_random=True"
+            )
         for path, _, _, old, new in snapshot.changes():
             if isinstance(old, int | float) and isinstance(new, int | float) and old != new:
                 raise RepriseError(

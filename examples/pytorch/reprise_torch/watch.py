@@ -14,9 +14,6 @@ from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_mod
 from .errors import RepriseError
 from .layout import Layout, is_plain
 
-# These add with atomics, so their last bits change from run to run.
-_UNORDERED_SUMS = ("index_add", "index_reduce", "scatter_add", "scatter_reduce")
-
 
 def storage_of(tensor: Tensor) -> StorageWeakRef:
     """Identifies a tensor's storage, without keeping its memory."""
@@ -53,6 +50,13 @@ def _describe(operator: object) -> _Operator:
         or name in ("lift_fresh", "record_stream"),
         may_draw=torch.Tag.nondeterministic_seeded in operator.tags,
     )
+
+
+def _adds_in_any_order(operator: _Operator, arguments: Mapping[str, Any]) -> bool:
+    """Whether a call adds with atomics, so that its last bits may change from run to run."""
+    if operator.name == "_scaled_dot_product_cudnn_attention":
+        return bool(arguments["query"].shape[-2] == 1)
+    return operator.name.startswith(("index_add", "index_reduce", "scatter_add", "scatter_reduce"))
 
 
 class Watch(TorchDispatchMode):
@@ -110,7 +114,7 @@ class Watch(TorchDispatchMode):
         if operator.is_view and made:  # as `reshape` does when it must copy
             for _, tensor in tensors:
                 self.note(tensor)
-        if operator.name.startswith(_UNORDERED_SUMS):
+        if _adds_in_any_order(operator, given):
             self.unordered_types |= {t.dtype for t in _tensors(result) if t.is_floating_point()}
         return result
 
