@@ -155,6 +155,25 @@ REPRISE_TEST_BOTH("another thread's part of the same allocation is left alone", 
   CHECK(after[512] == static_cast<float>(count));
 }
 
+REPRISE_TEST_BOTH("other code's write between two trial runs is named as a cause", "[writes]") {
+  require_device<TestType>();
+  const auto block = foreign_floats<TestType>(Values(1024, 0));
+  float* const mine = block.data();
+  const auto up_and_down = floats<TestType>({1, -1});
+  const float* const steps = up_and_down.data();
+  rp::synchronize<TestType>();
+  int eager_runs = 0;
+  const auto add = [&](const Floats<TestType>& x) {
+    rp::for_each_index<TestType>(2, Accumulate{mine, x.data()});
+    // This stands in for another thread, whose part is as it was after every second run.
+    if (!rp::is_current_stream_capturing<TestType>())
+      rp::for_each_index<TestType>(1, Accumulate{mine + 512, steps + eager_runs++ % 2});
+  };
+  CHECK_THROWS_WITH(unary<TestType>(add),
+                    ContainsSubstring("the result changes from run to run") &&
+                        ContainsSubstring("other code is using the same allocation"));
+}
+
 REPRISE_TEST_BOTH("another thread's write during a compile is kept, or refused", "[writes]") {
   require_device<TestType>();
   const auto s = floats<TestType>({0, 0});

@@ -71,8 +71,7 @@ class Custody {
       const LiveBuffer<B>& buffer = buffers_[i];
       if (buffer.role != Role::state || late_[i]) continue;
       (buffer.shared ? result.shared : result.restored).push_back(buffer.view);
-      if (!is_stray_tensor(buffer))
-        result.observed.push_back({buffer.label(), buffer.view, buffer.name.empty()});
+      if (!is_stray_tensor(buffer)) result.observed.push_back(labelled(buffer));
     }
     return result;
   }
@@ -87,7 +86,7 @@ class Custody {
       const LiveBuffer<B>& buffer = buffers_[i];
       if (buffer.role == Role::state && !late_[i] && buffer.origin != Origin::library &&
           checkpoint_.has_changed(buffer.view))
-        changed.push_back({buffer.label(), buffer.view, buffer.name.empty()});
+        changed.push_back(labelled(buffer));
     }
     return changed;
   }
@@ -205,6 +204,10 @@ class Custody {
     bool restored;
   };
 
+  static Labelled<B> labelled(const LiveBuffer<B>& buffer) {
+    return {buffer.label(), buffer.view, buffer.name.empty(), buffer.shared};
+  }
+
   /// A tensor that the function is not seen to use may be another thread's, which stale padding
   /// happens to point at.
   static bool is_stray_tensor(const LiveBuffer<B>& buffer) {
@@ -220,9 +223,7 @@ class Custody {
     claims_.require_own_change(buffer.view.storage);
     throw CaptureError(text(buffer.label(), " was changed by work that is not in the graph. ",
                             capture_mistake::escaped,
-                            buffer.shared ? ". Or other code is using the same allocation: borrow "
-                                            "the function's part, and declare it"
-                                          : ""));
+                            buffer.shared ? text(". Or, ", if_shared) : ""));
   }
 
   const std::vector<LiveBuffer<B>>& buffers_;

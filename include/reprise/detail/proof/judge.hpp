@@ -25,7 +25,7 @@ using Results = std::vector<Labelled<B>>;
 template <Backend B>
 auto collecting(Results<B>& results, Backups<B>& backups) {
   return [&](const Labelled<B>& live) {
-    results.push_back({live.label, backups.take(live.view), live.may_hold_addresses});
+    results.push_back({live.label, backups.take(live.view), live.may_hold_addresses, live.shared});
   };
 }
 
@@ -46,7 +46,7 @@ std::optional<std::string> difference(const Results<B>& expected, const Results<
                                       StreamState<B>& stream,
                                       std::optional<double> tolerance = std::nullopt) {
   for (std::size_t i = 0; i < expected.size(); ++i) {
-    const auto& [label, a, may_hold_addresses] = expected[i];
+    const auto& [label, a, may_hold_addresses, shared] = expected[i];
     if (i >= actual.size() || a.bytes() != actual[i].view.bytes()) return label + " changes size";
     const View<B>& b = actual[i].view;
     if (same_contents(a, b, stream)) continue;
@@ -55,7 +55,7 @@ std::optional<std::string> difference(const Results<B>& expected, const Results<
       Bytes got = contents_of(part(b, piece), stream);
       if (may_hold_addresses) equate_addresses<B>(wanted, got, stream.device());
       const auto found = first_difference(a.dtype, wanted, got, tolerance, piece.base);
-      if (found) return label + ' ' + *found;
+      if (found) return text(label, ' ', *found, shared ? text("; ", if_shared) : "");
     }
   }
   return std::nullopt;

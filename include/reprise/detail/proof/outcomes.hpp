@@ -35,7 +35,8 @@ struct SampleResult {
                                                            std::optional<double> tolerance) const {
     for (std::size_t i = 0; i < outcomes.size(); ++i) {
       if (expected[i].crc32c == outcomes[i].crc32c) continue;
-      const auto& [label, view, may_hold_addresses] = sources[i];
+      const std::string& label = sources[i].label;
+      const View<B>& view = sources[i].view;
       if (!tolerance) return label + " differs";
       if (expected[i].contents.size() != view.bytes()) return label + " changes size";
       const auto found =

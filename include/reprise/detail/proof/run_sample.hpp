@@ -31,7 +31,12 @@ struct Labelled {
   std::string label;
   View<B> view;
   bool may_hold_addresses = false;  ///< Kernels may leave pointers to a run's own tensors in it.
+  bool shared = false;              ///< Other code may be writing to parts of it.
 };
+
+/// What to tell the user when shared memory is not as it should be.
+inline constexpr const char* if_shared =
+    "if other code is using the same allocation, borrow the function's part, and declare it";
 
 /// What stays the same from one run on a sample to the next.
 template <Backend B>
