@@ -20,6 +20,7 @@ foreach(case IN LISTS cases)
   file(STRINGS ${case} first_line LIMIT_COUNT 1)
   string(REGEX REPLACE "^// " "" message "${first_line}")
   add_test(NAME compile_fail.${name} COMMAND
-    ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -I${PROJECT_SOURCE_DIR}/include ${cuda} ${case})
+    ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -I${PROJECT_SOURCE_DIR}/include
+    -DREPRISE_COMPILED=1 ${cuda} ${case})
   set_tests_properties(compile_fail.${name} PROPERTIES PASS_REGULAR_EXPRESSION "${message}")
 endforeach()
