@@ -140,6 +140,7 @@ inline Json inspection_json(const detail::OpenFile& file, const Summary& summary
   }
   root["bytes"] = totals_json(summary.bytes);
   root["nodes"] = totals_json(summary.nodes);
+  root["critical_path"] = summary.critical_path;
   return root;
 }
 

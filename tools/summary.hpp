@@ -6,6 +6,7 @@
 #include <reprise/detail/program/code.hpp>
 #include <reprise/detail/program/node_traits.hpp>
 #include <reprise/detail/program/package.hpp>
+#include <reprise/detail/program/precedence.hpp>
 #include <reprise/saved_file.hpp>
 
 #include <algorithm>
@@ -27,6 +28,7 @@ struct Summary {
   std::optional<FileContents> contents;
   std::optional<DeviceRequirements> requirements;
   std::vector<Total> nodes{};             ///< One shape's node counts, by kind.
+  std::uint32_t critical_path = 0;        ///< The most of those nodes on one path.
   std::vector<detail::Kernel> kernels{};  ///< The function's own.
   std::vector<std::uint64_t> launches{};  ///< Each kernel's launches in that shape.
 };
@@ -70,6 +72,7 @@ inline Summary summarise(const detail::OpenFile& file) {
 inline Summary summarise(const detail::OpenFile& file, const detail::Plan& plan) {
   Summary summary = summarise(file);
   summary.nodes = {{"empty"}, {"kernel"}, {"copy"}, {"fill"}};
+  summary.critical_path = detail::critical_path(plan.graph);
   summary.kernels = detail::code_of(*file.package, file.function()).kernels;
   summary.launches.resize(summary.kernels.size());
   for (const detail::Node& node : plan.graph.nodes) {

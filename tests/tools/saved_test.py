@@ -48,6 +48,10 @@ class Saved(CommandTest):
         self.assertEqual(found["architecture"], self.architecture)
         self.assertEqual(*([k["name"] for k in each["kernels"]] for each in (found, target)))
         self.assertEqual(sum(found["nodes"].values()), len(target["variants"][0]["nodes"]))
+        paths = [1] * len(target["variants"][0]["nodes"])
+        for edge in target["variants"][0]["edges"]:
+            paths[edge["to"]] = max(paths[edge["to"]], paths[edge["from"]] + 1)
+        self.assertEqual(found["critical_path"], max(paths))
         self.assertEqual(sum(k["launches"] for k in found["kernels"]), found["nodes"]["kernel"])
         cubins = sum(document["blobs"][module["blob"]]["bytes"] for module in target["modules"])
         self.assertEqual(found["bytes"]["cubins"], cubins)
