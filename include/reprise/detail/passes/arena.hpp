@@ -6,6 +6,7 @@
 #include <reprise/detail/program/schedule.hpp>
 
 #include <algorithm>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
@@ -39,8 +40,10 @@ std::vector<std::size_t> numbers_by(std::size_t count, Key key) {
 }
 
 /// Gives each temporary, largest first, the lowest offset at which it overlaps none that it lives
-/// beside. The result is tight, but the time is quadratic.
-inline Arena pack_by_size(std::span<const Allocation> temporaries) {
+/// beside. `ends_before(i, j)` says that number `i` is dead before `j` is born. The result is
+/// tight, but the time is quadratic.
+template <std::predicate<std::size_t, std::size_t> EndsBefore>
+Arena pack_tightly(std::span<const Allocation> temporaries, EndsBefore ends_before) {
   Arena arena{std::vector<std::uint64_t>(temporaries.size())};
   const auto offset_of = [&](std::size_t i) { return arena.offsets[i]; };
   std::vector<std::size_t> by_offset;
@@ -49,8 +52,7 @@ inline Arena pack_by_size(std::span<const Allocation> temporaries) {
     const Allocation& placing = temporaries[i];
     std::uint64_t offset = 0;
     for (const std::size_t j : by_offset) {
-      const Lifetime& other = temporaries[j].lifetime;
-      if (placing.lifetime.ends_before(other) || other.ends_before(placing.lifetime)) continue;
+      if (ends_before(i, j) || ends_before(j, i)) continue;
       if (offset + placing.bytes <= offset_of(j)) break;
       offset = std::max(offset, round_up(offset_of(j) + temporaries[j].bytes, device_alignment));
     }
@@ -58,6 +60,13 @@ inline Arena pack_by_size(std::span<const Allocation> temporaries) {
     by_offset.insert(std::ranges::upper_bound(by_offset, offset, {}, offset_of), i);
   }
   return arena;
+}
+
+/// The same, by the lifetimes that they had when they were captured.
+inline Arena pack_by_size(std::span<const Allocation> temporaries) {
+  return pack_tightly(temporaries, [&](std::size_t i, std::size_t j) {
+    return temporaries[i].lifetime.ends_before(temporaries[j].lifetime);
+  });
 }
 
 /// The parts of an arena that one stream may reuse. Neighbours are merged.

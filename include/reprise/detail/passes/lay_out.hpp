@@ -16,8 +16,8 @@
 
 namespace reprise::detail {
 
-/// Gives each temporary that a node uses a place in the arena, and turns uses into relocations.
-inline Plan lay_out(Schedule schedule) {
+/// The temporaries that some node uses. Each one's `index` becomes its position in the result.
+inline std::vector<Allocation> number_temporaries(Schedule& schedule) {
   std::vector<bool> used(schedule.allocations.size());
   for (const Use& use : schedule.uses) used[use.allocation] = true;
   std::vector<Allocation> temporaries;
@@ -27,8 +27,11 @@ inline Plan lay_out(Schedule schedule) {
     allocation.index = static_cast<std::uint32_t>(temporaries.size());
     temporaries.push_back(allocation);
   }
-  const Arena arena = pack_arena(temporaries);
+  return temporaries;
+}
 
+/// Turns uses into relocations. `arena` has an offset for each temporary that was numbered.
+inline Plan relocate(Schedule schedule, const Arena& arena) {
   Plan plan{
       std::move(schedule.graph), {}, std::move(schedule.outputs), arena.bytes, schedule.draws};
   plan.relocations.reserve(schedule.uses.size());
@@ -41,6 +44,12 @@ inline Plan lay_out(Schedule schedule) {
     relocation.addend += static_cast<std::int64_t>(arena.offsets[allocation.index]);
   }
   return plan;
+}
+
+/// Gives each temporary a place in the arena, by the lifetime that it had when it was captured.
+inline Plan lay_out(Schedule schedule) {
+  const Arena arena = pack_arena(number_temporaries(schedule));
+  return relocate(std::move(schedule), arena);
 }
 
 /// Runs each pass that has work to do, and lays out the result.
