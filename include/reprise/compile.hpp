@@ -51,7 +51,12 @@ struct CompileOptions {
 
   /// Promises that no kernel writes to a `__device__` variable. With no `Recorder` that cannot be
   /// known, so without this promise calls take turns, unless all their kernels are reprise's own.
+  /// With `optimize`, it promises that your functors touch no memory but tensors and pinned
+  /// buffers, through pointers that are their members or are stored in such memory.
   bool writes_no_variables = false;
+  /// Lets nodes run side by side where they touch different memory, with no change to any result.
+  /// Only the `cpu` tag has it; for a GPU, `compile` throws `ArgumentError`.
+  bool optimize = false;
 };
 
 /// A function that takes one tensor for each declared input.

@@ -1,8 +1,10 @@
 // Each random function is either refused, or equals its eager form once another process has loaded
 // it, and its file holds no marked memory.
 //
-// Usage: random_functions save|load cpu|gpu FOLDER [SEED]
+// Usage: random_functions save|optimize|load cpu|gpu FOLDER [SEED]
+// `optimize` is `save` with that option of `compile`.
 
+#include <reprise/detail/program/precedence.hpp>
 #include <reprise/recorder.hpp>
 
 #include <unistd.h>
@@ -79,25 +81,41 @@ void require_that_markers_are_found(const fs::path& path) {
   require(holds_marker(path), "the search misses a marker that was saved on purpose");
 }
 
+/// Whether over a third of the nodes of a file's first shape lie off its critical path. None of the
+/// functions forks that widely by itself.
+bool is_wide(const fs::path& path) {
+  const rp::detail::OpenFile file = rp::detail::open_file(path);
+  const rp::detail::Graph& graph = file.function().variants->front().first.graph;
+  return 3 * std::size_t{rp::detail::critical_path(graph)} < 2 * graph.nodes.size();
+}
+
 /// A function that is refused leaves no file.
 template <class Tag>
-void save_all(const fs::path& folder, std::optional<std::uint32_t> only) {
+void save_all(const fs::path& folder, std::optional<std::uint32_t> only, bool optimize) {
   require_that_markers_are_found<Tag>(folder / "marked.json");
+  std::uint32_t wide = 0;
   const int failures = count_failures(only, [&](std::uint32_t seed) {
     const auto refused = [&](const rp::Error& error) {
       std::cout << "seed " << seed << " is refused: " << error.what() << '\n';
     };
     fs::remove(file_of(folder, seed));
     RandomFunction<Tag> function(seed);
+    rp::CompileOptions<Tag> options = function.options();
+    options.optimize = options.writes_no_variables = optimize;
     try {
-      rp::compile<Tag>(function, function.options(), function.inputs()).save(file_of(folder, seed));
+      rp::compile<Tag>(function, options, function.inputs()).save(file_of(folder, seed));
+      wide += is_wide(file_of(folder, seed)) ? 1U : 0U;
     } catch (const rp::CaptureError& error) {
+      // The rules alone should keep these functions right.
+      if (std::string_view(error.what()).find("optimize") != std::string_view::npos) throw;
       refused(error);
     } catch (const rp::ArgumentError& error) {
       refused(error);
     }
   });
+  std::cout << wide << " graphs are wide\n";
   require(failures == 0, std::to_string(failures) + " functions failed");
+  require(!optimize || only || wide >= function_count / 10, "optimize made few graphs wide");
 }
 
 /// One call's arguments, as the executable takes them and as the eager function does.
@@ -200,18 +218,18 @@ void load_all(const fs::path& folder, std::optional<std::uint32_t> only) {
 
 int main(int argc, char** argv) {
   const std::string_view mode = argc > 1 ? argv[1] : "";
-  if ((argc != 4 && argc != 5) || (mode != "save" && mode != "load")) {
-    std::cerr << "usage: " << argv[0] << " save|load cpu|gpu FOLDER [SEED]\n";
+  if ((argc != 4 && argc != 5) || (mode != "save" && mode != "optimize" && mode != "load")) {
+    std::cerr << "usage: " << argv[0] << " save|optimize|load cpu|gpu FOLDER [SEED]\n";
     return 2;
   }
   for (const int signal : {SIGSEGV, SIGBUS, SIGABRT})
     std::signal(signal, property::name_seed_and_die);
   std::optional<rp::Recorder> recorder;
-  if (mode == "save") recorder.emplace();
+  if (mode != "load") recorder.emplace();
   return rp::test::status_on(argv[2], [&]<class Tag>(Tag /*tag*/) {
     std::optional<std::uint32_t> only;
     if (argc == 5) only = static_cast<std::uint32_t>(std::stoul(argv[4]));
-    if (mode == "save") return property::save_all<Tag>(argv[3], only);
+    if (mode != "load") return property::save_all<Tag>(argv[3], only, mode == "optimize");
     property::load_all<Tag>(argv[3], only);
   });
 }

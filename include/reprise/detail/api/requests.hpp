@@ -110,6 +110,7 @@ Executable<Tag> compile_erased(const typename Request<BackendOf<Tag>>::Work& fun
   request.inputs = inputs;
   request.output_names = options.output_names;
   request.warm_up = options.warm_up;
+  request.optimize = options.optimize;
   request.max_shapes = options.max_shapes;
   request.progress = options.progress;
   return Inside::make<Executable<Tag>>(CaptureEntry<BackendOf<Tag>>::compile(request));

@@ -60,4 +60,11 @@ concept GraphBackend =
       { G::variable_at(kernels, Address{}) } -> std::same_as<Range>;               // likewise
     };
 
+/// What `optimize` needs as well: whether a kernel touches only the memory that its parameters lead
+/// to, and never waits for another. The flag is the caller's promise `writes_no_variables`.
+template <class G>
+concept Reorderable = requires {
+  { G::is_bounded(KernelHandle{}, true) } -> std::same_as<bool>;
+};
+
 }  // namespace reprise::detail

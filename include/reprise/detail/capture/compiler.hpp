@@ -5,6 +5,7 @@
 #include <reprise/detail/capture/declarations.hpp>
 #include <reprise/detail/capture/first_run.hpp>
 #include <reprise/detail/capture/fixed_memory.hpp>
+#include <reprise/detail/capture/optimizer.hpp>
 #include <reprise/detail/capture/output_tracker.hpp>
 #include <reprise/detail/capture/request.hpp>
 #include <reprise/detail/capture/shapes_to_prove.hpp>
@@ -45,6 +46,7 @@ class Compiler {
         fixed_(request, bindings, backups),
         tracer_(request, signature_, bindings, fixed_, backups.stream()),
         ground_{request, signature_, bindings, fixed_, backups, tracer_.stream()},
+        optimizer_(ground_),
         outputs_(request.output_names) {}
 
   void run() {
@@ -215,11 +217,19 @@ class Compiler {
     LiveTrace<B> first = warm_trace(sizes);
     for (auto known = known_links_.rbegin(); known != known_links_.rend(); ++known) {
       if (!same_structure(known->graph, first.graph) || !links_hold(first, known->links)) continue;
-      Plan plan = lower(tracer_.schedule(first, known->links));
+      Schedule schedule = tracer_.schedule(first, known->links);
       fixed_.set_late(false);
-      return plan;
+      return plan_of(std::move(schedule), sizes);
     }
-    return lower(schedule_of(pair_with(std::move(first), sizes)));
+    return plan_of(schedule_of(pair_with(std::move(first), sizes)), sizes);
+  }
+
+  /// The plan that calls will run.
+  Plan plan_of(Schedule schedule, const Sizes& sizes) {
+    if constexpr (Reorderable<typename B::Graphs>) {
+      if (request_.optimize) return optimizer_.plan(schedule, [&] { return trials_at(sizes); });
+    }
+    return lower(std::move(schedule));
   }
 
   /// False if a dimension, a declared table or an input that is written may have only one row.
@@ -320,6 +330,10 @@ class Compiler {
     std::optional<std::string> mismatch =
         pair.first.in_host_data.empty() ? mismatch_of(plan, bindings_)
                                         : "a table made on the host points to memory that moves";
+    if (!mismatch && request_.optimize) {
+      fixed_.custody().settle();
+      return prove_optimized(packed != nullptr ? *packed : plan_of(schedule, sizes), mismatch_of);
+    }
     if (!mismatch && packed != nullptr) mismatch = mismatch_of(*packed, bindings_);
     const bool one_shape = shape_count(signature_) == 1;
     std::optional<Plan> anchored =
@@ -332,6 +346,17 @@ class Compiler {
              ". Or memory is read before it is written, or an output is not wholly written",
              one_shape ? "" : ", or a pointer is not 8 aligned bytes",
              cause.empty() ? "" : ". Or " + cause));
+  }
+
+  /// The captured order has given the right result, so only the new one can be to blame.
+  template <class MismatchOf>
+  Plan prove_optimized(Plan plan, MismatchOf mismatch_of) {
+    const std::optional<std::string> mismatch = mismatch_of(plan, bindings_);
+    fixed_.custody().settle();
+    if (!mismatch) return plan;
+    throw CaptureError(text("optimize changes the result: ", *mismatch,
+                            ". A kernel reaches memory in a way that reprise cannot see; compile "
+                            "without optimize"));
   }
 
   /// The last resort, for a pointer that is in a table, packed or encoded: leaves as few regions as
@@ -403,6 +428,7 @@ class Compiler {
   FixedMemory<B> fixed_;
   Tracer<B> tracer_;
   TrialGround<B> ground_;
+  Optimizer<B> optimizer_;
   OutputTracker outputs_;
   std::vector<KnownLinks> known_links_;
   std::uint64_t last_shape_ = 0;  // that the function ran at

@@ -36,6 +36,7 @@ struct Request {
   std::vector<std::string> output_names{};
   bool warm_up = false;
   bool writes_no_variables = false;
+  bool optimize = false;
   std::optional<double> tolerance{};
   std::uint64_t max_shapes = 0;
   std::function<void(std::uint64_t, std::uint64_t)> progress{};

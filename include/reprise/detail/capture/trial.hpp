@@ -47,6 +47,7 @@ class Trial {
     }
   }
 
+  [[nodiscard]] const std::vector<std::int64_t>& sizes() const noexcept { return sizes_; }
   [[nodiscard]] const std::vector<Bytes>& values() const noexcept { return values_; }
 
   /// Runs `work()`, which has no plan that could say which words of shared memory it writes.

@@ -160,6 +160,11 @@ struct Graphs : private Streams<> {
     return static_cast<const IndexKernel*>(kernel)->functor->name();
   }
 
+  /// The code of a functor cannot be read, so only reprise's own need no promise.
+  static bool is_bounded(KernelHandle kernel, bool promised) {
+    return promised || kernel_name(kernel).starts_with("N7reprise6detail");
+  }
+
   static bool has_textures() { return false; }
   static std::optional<KernelHandle> find_twin(std::span<const KernelHandle> /*kernels*/,
                                                KernelHandle /*kernel*/) {
@@ -206,6 +211,6 @@ struct Graphs : private Streams<> {
   }
 };
 
-static_assert(GraphBackend<Graphs, NativeStream*>);
+static_assert(GraphBackend<Graphs, NativeStream*> && Reorderable<Graphs>);
 
 }  // namespace reprise::detail::host

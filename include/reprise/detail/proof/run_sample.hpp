@@ -16,6 +16,7 @@
 #include <reprise/signature.hpp>
 
 #include <algorithm>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -60,9 +61,11 @@ struct Replay {
   std::byte filler = poison;  ///< What the arena holds at first.
   View<B> given_arena{};      ///< With none, each run allocates one.
 
-  /// Uploads the inputs, launches an instance of the plan, and waits. Returns the outputs.
-  std::vector<View<B>> run(const Signature& signature, StreamState<B>& stream,
-                           Instance<B>& instance) const {
+  /// Uploads the inputs, has `launch(values)` queue the plan's work, and waits. Returns the
+  /// outputs.
+  template <std::invocable<const CallValues&> Launch>
+  std::vector<View<B>> run_by(const Signature& signature, StreamState<B>& stream,
+                              Launch launch) const {
     CallValues slots(arguments.size());
     for (std::size_t i = 0; i < arguments.size(); ++i) {
       slots[i] = address_of(arguments[i].data);
@@ -79,9 +82,15 @@ struct Replay {
                               : View<B>::allocate({plan.arena_bytes}, DType::uint8, stream);
     filled(arena, filler, stream);
     slots.set_rest(address_of(arena.data), draw);
-    instance.launch(slots, stream);
+    launch(slots);
     B::synchronize(stream.handle());
     return {arguments.begin() + std::ssize(values), arguments.end()};
+  }
+
+  std::vector<View<B>> run(const Signature& signature, StreamState<B>& stream,
+                           Instance<B>& instance) const {
+    return run_by(signature, stream,
+                  [&](const CallValues& slots) { instance.launch(slots, stream); });
   }
 
   std::vector<View<B>> run(const Signature& signature, StreamState<B>& stream) const {

@@ -1,0 +1,165 @@
+#pragma once
+
+// Finds the places that hold addresses, through which a kernel can reach memory that its parameters
+// do not name.
+
+#include <reprise/detail/base/crc32c.hpp>
+#include <reprise/detail/capture/places.hpp>
+#include <reprise/detail/capture/trial.hpp>
+#include <reprise/detail/passes/lay_out.hpp>
+#include <reprise/detail/proof/addresses.hpp>
+#include <reprise/detail/proof/contents.hpp>
+#include <reprise/detail/proof/memory_map.hpp>
+#include <reprise/detail/proof/run_sample.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <set>
+#include <span>
+#include <utility>
+#include <vector>
+
+namespace reprise::detail {
+
+/// Runs a schedule node by node, twice, with its arguments and temporaries in other places. It
+/// reads what each kernel is given just before that runs. A place holds an address if a word of it
+/// is one, or if it differs between the runs, as an offset from one temporary to another does.
+template <Backend B>
+class AddressProbe {
+ public:
+  /// `temporaries` are from `number_temporaries(schedule)`.
+  AddressProbe(const TrialGround<B>& ground, const Schedule& schedule,
+               std::span<const Allocation> temporaries, const Places<B>& places,
+               std::span<const Footprint> footprints)
+      : ground_(ground),
+        stream_(ground.backups.stream()),
+        schedule_(schedule),
+        temporaries_(temporaries),
+        places_(places),
+        footprints_(footprints) {}
+
+  /// Runs on one trial's sample, and leaves state as it was.
+  void run(const Trial<B>& trial) {
+    Placement first = make_placement(trial, false);
+    Placement second = make_placement(trial, true);
+    run_on(first, trial);
+    run_on(second, trial);
+    for (std::size_t i = 0; i < first.checksums.size(); ++i) {
+      if (first.checksums[i] != second.checksums[i]) holders_.insert(first.checksums[i].first);
+    }
+  }
+
+  /// Whether a node is a kernel that is given a place in which some run has found an address.
+  [[nodiscard]] bool may_follow_pointers(std::uint32_t node) const {
+    const auto holds = [&](std::uint32_t place) { return holders_.contains(place); };
+    return std::ranges::any_of(given_to_kernel(node), holds);
+  }
+
+ private:
+  struct Placement {
+    Arena layout;  ///< No two temporaries share memory.
+    View<B> arena{};
+    std::vector<View<B>> arguments{};
+    std::vector<std::pair<std::uint32_t, std::uint32_t>> checksums{};  ///< Each after its place.
+  };
+
+  Placement make_placement(const Trial<B>& trial, bool backwards) const {
+    const std::size_t count = temporaries_.size();
+    Placement made{Arena{std::vector<std::uint64_t>(count)}};
+    for (std::size_t n = 0; n < count; ++n) {
+      const std::size_t i = backwards ? count - 1 - n : n;
+      made.layout.place(i, {round_up(made.layout.bytes, device_alignment), temporaries_[i].bytes});
+    }
+    made.arena = View<B>::allocate({made.layout.bytes}, DType::uint8, stream_);
+    made.arguments =
+        allocate_arguments(ground_.signature, trial.sizes(), schedule_.outputs, stream_);
+    return made;
+  }
+
+  [[nodiscard]] std::vector<std::uint32_t> given_to_kernel(std::uint32_t node) const {
+    if (kernel_op(schedule_.graph.nodes[node]) == nullptr) return {};
+    std::vector<std::uint32_t> given = footprints_[node].read;
+    given.insert(given.end(), footprints_[node].written.begin(), footprints_[node].written.end());
+    return given;
+  }
+
+  void run_on(Placement& placement, const Trial<B>& trial) {
+    const Plan plan = relocate(schedule_, placement.layout);
+    const Replay<B> replay{plan,   ground_.bindings, placement.arguments, trial.values(),
+                           Draw{}, poison,           placement.arena};
+    const auto node_by_node = [&](const CallValues& values) {
+      std::set<std::uint32_t> seen;
+      for (std::uint32_t node = 0; node < footprints_.size(); ++node) {
+        for (const std::uint32_t place : given_to_kernel(node)) {
+          if (seen.insert(place).second || !places_.is_read_only(place)) examine(place, placement);
+        }
+        Instance<B>(only_node(plan, node), trial.values().size(), ground_.bindings)
+            .launch(values, stream_);
+      }
+      // The next call finds in state what this one leaves there.
+      for (const std::uint32_t place : seen) {
+        if (places_.group_of(place) != nullptr && !places_.is_read_only(place))
+          examine(place, placement);
+      }
+    };
+    run_sample<B>(
+        ground_.fixed.custody().setup(ground_.signature), replay,
+        [&] { return replay.run_by(ground_.signature, stream_, node_by_node); },
+        [](const Labelled<B>& /*result*/) {});
+  }
+
+  static Plan only_node(const Plan& plan, std::uint32_t node) {
+    Plan one{Graph{{plan.graph.nodes[node]}, {}}, {}, {}};
+    for (Relocation each :
+         std::ranges::equal_range(plan.relocations, node, {}, &Relocation::node)) {
+      each.node = 0;
+      one.relocations.push_back(each);
+    }
+    return one;
+  }
+
+  void examine(std::uint32_t place, Placement& placement) {
+    for (const View<B>& view : memory_of(place, placement)) {
+      // Such a buffer may get its addresses after `compile`.
+      if (view.dtype == DType::uint64 && places_.group_of(place) != nullptr) holders_.insert(place);
+      std::uint32_t checksum = 0;
+      for (const Range& piece : pieces_of(view.range())) {
+        const Bytes bytes = contents_of(part(view.storage, piece), stream_);
+        checksum = crc32c(bytes, checksum);
+        for_each_address(bytes, piece.base, view.dtype, [&](std::size_t /*at*/, Address word) {
+          if (B::locate(word).kind != MemoryKind::unknown) holders_.insert(place);
+        });
+      }
+      placement.checksums.emplace_back(place, checksum);
+    }
+  }
+
+  /// It leaves out the weights that `save` would not search for pointers either.
+  [[nodiscard]] std::vector<View<B>> memory_of(std::uint32_t place,
+                                               const Placement& placement) const {
+    if (const auto* group = places_.group_of(place)) {
+      std::vector<View<B>> views;
+      for (const std::uint32_t i : group->buffers) {
+        const LiveBuffer<B>& buffer = ground_.bindings.buffers[i];
+        if (!group->read_only || reading_of(buffer)) views.push_back(buffer.view);
+      }
+      return views;
+    }
+    const auto& [source, index, bytes, lifetime] = schedule_.allocations[place];
+    if (source == Source::arena)
+      return {part(placement.arena, Range{placement.layout.offsets[index], bytes})};
+    const std::size_t first = source == Source::input ? 0 : ground_.signature.inputs.size();
+    return {placement.arguments[first + index]};
+  }
+
+  const TrialGround<B>& ground_;
+  StreamState<B>& stream_;
+  const Schedule& schedule_;
+  std::span<const Allocation> temporaries_;
+  const Places<B>& places_;
+  std::span<const Footprint> footprints_;
+  std::set<std::uint32_t> holders_;
+};
+
+}  // namespace reprise::detail
