@@ -21,6 +21,7 @@ namespace optimize_test {
 namespace {
 
 using namespace rp::test;
+using rp::detail::address_of;
 using Cpu = rp::cpu;
 using Tensor = Floats<Cpu>;
 using Options = rp::CompileOptions<Cpu>;
@@ -60,9 +61,9 @@ std::uint32_t critical_path_of(const rp::Executable<Cpu>& executable, std::uint6
 }
 
 /// Requires that each call gives its input plus `step`.
-void check_adds(const rp::Executable<Cpu>& executable, float step) {
+void check_adds(const rp::Executable<Cpu>& executable, float step, int first_input = 0) {
   for (int call = 0; call < calls; ++call) {
-    const auto x = static_cast<float>(10 * call);
+    const auto x = static_cast<float>(first_input + 10 * call);
     REQUIRE(values(executable(floats<Cpu>({x}))) == Values{x + step});
   }
 }
@@ -75,6 +76,23 @@ Tensor hand_over(const Tensor& x, float* written, Read read) {
   Tensor out = rp::empty<float, Cpu>({1});
   read(out.data());
   return out;
+}
+
+float float_at(std::uint64_t address) { return *std::bit_cast<const float*>(address); }
+
+/// Reads the float that a table points to, or 0. Samples of integers hold zeros and ones.
+struct Follow {
+  float* out;
+  const void* table;
+  void operator()(std::int64_t /*only*/) const {
+    const std::uint64_t address = rp::detail::read_at({static_cast<const std::byte*>(table), 8}, 0);
+    *out = address > 1 ? float_at(address) : 0;
+  }
+};
+
+/// Writes `x + 1` to `state`, and reads it back through a table.
+Tensor through(const void* table, const Tensor& state, const Tensor& x) {
+  return hand_over(x, state.data(), [&](float* out) { once(Follow{out, table}); });
 }
 
 float talked_through = 0;
@@ -170,8 +188,8 @@ TEST_CASE("a kernel keeps its order if its pointer lies outside its tensor", "[o
     const Tensor first = x + 1;
     const Tensor second = x * 0;
     Tensor out = rp::empty<float, Cpu>({1});
-    once([to = out.data(), before = rp::detail::address_of(first.data()) - 4](std::int64_t) {
-      *to = *std::bit_cast<const float*>(before + 4);
+    once([to = out.data(), before = address_of(first.data()) - 4](std::int64_t) {
+      *to = float_at(before + 4);
     });
     return out;
   };
@@ -219,24 +237,24 @@ TEST_CASE("an input keeps its order against state, since a call may pass state",
     REQUIRE(values(fast(state)) == Values{static_cast<float>(call)});
 }
 
-TEST_CASE("a kernel keeps its order if it reads a table that another fills", "[optimize]") {
+TEST_CASE("a kernel keeps its order if another hides an address in its data", "[optimize]") {
   const bool as_offset = GENERATE(false, true);
   const auto through_table = [&](const Tensor& x) {
     const Tensor target = rp::empty<float, Cpu>({1});
-    const auto table = rp::empty<std::int64_t, Cpu>({1});
-    once([=, entry = table.data(), to = target.data()](std::int64_t) {
-      *entry =
-          std::bit_cast<std::int64_t>(to) - (as_offset ? std::bit_cast<std::int64_t>(entry) : 0);
+    const auto table = rp::empty<double, Cpu>({1});
+    const auto base = [as_offset](const double* entry) {
+      return as_offset ? address_of(entry) : 0;
+    };
+    once([base, entry = table.data(), to = target.data()](std::int64_t) {
+      *entry = std::bit_cast<double>(address_of(to) - base(entry));
     });
     const Tensor out = hand_over(x, target.data(), [&](float* result) {
-      once([=, entry = table.data()](std::int64_t) {
-        const std::int64_t base = as_offset ? std::bit_cast<std::int64_t>(entry) : 0;
-        *result = *std::bit_cast<const float*>(base + *entry);
+      once([base, result, entry = table.data()](std::int64_t) {
+        *result = float_at(base(entry) + std::bit_cast<std::uint64_t>(*entry));
       });
     });
-    once([entry = table.data()](std::int64_t) {
-      *entry = 0;
-    });  // so that nothing shows once the call has ended
+    // Nothing shows once the call has ended.
+    once([entry = table.data()](std::int64_t) { *entry = 0; });
     return out + 0;
   };
   check_adds(optimized(through_table), 1);
@@ -256,59 +274,108 @@ TEST_CASE("a temporary stays in place for as long as a table may lead to it", "[
   check_adds(optimized(overtaken), 1);
 }
 
-TEST_CASE("a kernel keeps its order if it reads a table that is made beforehand", "[optimize]") {
+TEST_CASE("a kernel keeps its order if a weight or state hides an address", "[optimize]") {
   const auto state = floats<Cpu>({0});
-  const auto table = table_of<Cpu>({state.data()}).view<std::int64_t>();
-  const auto through_table = [&](const Tensor& x) {
-    return hand_over(x, state.data(), [&](float* out) { once(Chase{out, table.data()}); });
-  };
-  check_adds(optimized(through_table, {.weights = {{"t", table}}, .state = {{"s", state}}}), 1);
-}
+  const auto address = table_of<Cpu>({state.data()}).view<double>();
 
-TEST_CASE("a kernel keeps its order if its table is still empty during compile", "[optimize]") {
-  const auto state = floats<Cpu>({0});
-  const auto read_if_set = [&](const Tensor& x, const void* table) {
-    return hand_over(x, state.data(), [&](float* out) {
-      once([=](std::int64_t) {
-        const auto address = *static_cast<const std::uint64_t*>(table);
-        *out = address > 1 ? *std::bit_cast<const float*>(address) : 0;
-      });
-    });
-  };
-
-  SECTION("as the host fills it later") {
-    const auto table = rp::zeros<std::uint64_t, Cpu>({1});
-    const auto fast = optimized([&](const Tensor& x) { return read_if_set(x, table.data()); },
-                                {.weights = {{"t", table}}, .state = {{"s", state}}});
-    fast.set_weight("t", table_of<Cpu>({state.data()}));
-    check_adds(fast, 1);
+  SECTION("from the start") {
+    const auto read = [&](const Tensor& x) { return through(address.data(), state, x); };
+    check_adds(optimized(read, {.weights = {{"t", address}}, .state = {{"s", state}}}), 1);
   }
-  SECTION("as each call fills it for the next") {
-    const auto table = rp::zeros<std::int64_t, Cpu>({1});
+  SECTION("that each call leaves for the next") {
+    const auto table = rp::zeros<double, Cpu>({1});
     const auto read_then_fill = [&](const Tensor& x) {
-      Tensor out = read_if_set(x, table.data());
+      Tensor out = through(table.data(), state, x);
       once([entry = table.data(), to = state.data()](std::int64_t) {
-        *entry = std::bit_cast<std::int64_t>(to);
+        *entry = std::bit_cast<double>(to);
       });
       return out;
     };
-    // The input is in place, or its reader would keep its order against all writers of state.
-    const auto fast =
-        rp::compile<Cpu>(read_then_fill, optimizing({.state = {{"t", table}, {"s", state}}}),
-                         rp::InputInfo<float>{"x", {1}}.in_place());
+    const auto fast = optimized(read_then_fill, {.state = {{"t", table}, {"s", state}}});
     fast(floats<Cpu>({0}));
     check_adds(fast, 1);
   }
-  SECTION("as it is an input") {
+}
+
+TEST_CASE("a kernel keeps its order if its table is filled only after compile", "[optimize]") {
+  const auto state = floats<Cpu>({0});
+  const auto table = rp::zeros<std::uint64_t, Cpu>({1});
+  Options options{.state = {{"s", state}}};
+  const auto check = [&](auto function) {
+    const auto fast = optimized(function, options);
+    rp::copy(table, table_of<Cpu>({state.data()}));
+    check_adds(fast, 1);
+  };
+
+  SECTION("a weight") {
+    options.weights = {{"t", table}};
+    check([&](const Tensor& x) { return through(table.data(), state, x); });
+  }
+  SECTION("a copy of one") {
+    options.weights = {{"t", table}};
+    check([&](const Tensor& x) {
+      const auto copy = rp::empty<std::uint64_t, Cpu>({1});
+      rp::copy(copy, table);
+      return through(copy.data(), state, x);
+    });
+  }
+  SECTION("memory of unknown type") {
+    check([&, raw = table.data()](const Tensor& x) { return through(raw, state, x); });
+  }
+  SECTION("an input") {
     const auto fast = rp::compile<Cpu>(
-        [&](const Tensor& x, const Table<Cpu>& table) { return read_if_set(x, table.data()); },
-        optimizing({.state = {{"s", state}}}), rp::InputInfo<float>{"x", {1}},
+        [&](const Tensor& x, const Table<Cpu>& given) { return through(given.data(), state, x); },
+        optimizing(options), rp::InputInfo<float>{"x", {1}},
         rp::InputInfo<std::uint64_t>{"table", {1}}.in_place());
     for (int call = 0; call < calls; ++call) {
       const auto x = static_cast<float>(10 * call);
       REQUIRE(values(fast(floats<Cpu>({x}), table_of<Cpu>({state.data()}))) == Values{x + 1});
     }
   }
+}
+
+TEST_CASE("a kernel keeps its order if only other data would fill its table", "[optimize]") {
+  const auto state = floats<Cpu>({0});
+  const auto fill_and_read = [&](const Tensor& x, const auto& entries) {
+    void* const table = entries.data();
+    once([table, in = x.data(), to = state.data()](std::int64_t) {
+      *static_cast<std::uint64_t*>(table) = *in >= 1000 ? address_of(to) : 0;
+    });
+    return through(table, state, x);
+  };
+  const auto in_temporary = [&]<class T>(const Tensor& x, T /*type*/) {
+    return fill_and_read(x, rp::empty<T, Cpu>({8 / sizeof(T)}));
+  };
+  const auto scratch = rp::empty<std::uint64_t, Cpu>({1});
+  const Options options{.state = {{"s", state}}, .scratch = {scratch}};
+  const auto check = [&](auto function) { check_adds(optimized(function, options), 1, 1000); };
+
+  check([&](const Tensor& x) { return in_temporary(x, std::uint64_t{}); });
+  check([&](const Tensor& x) { return in_temporary(x, std::int64_t{}); });
+  check([&](const Tensor& x) { return in_temporary(x, std::uint8_t{}); });
+  check([&](const Tensor& x) { return fill_and_read(x, scratch); });
+}
+
+TEST_CASE("the kernels of a nested executable keep their order, as it may have a table",
+          "[optimize]") {
+  const auto inner = rp::compile<Cpu>(
+      [](const Tensor& target) {
+        const auto table = rp::empty<std::uint64_t, Cpu>({1});
+        once([entry = table.data(), to = target.data()](std::int64_t) {
+          *entry = *to >= 1000 ? address_of(to) : 0;
+        });
+        Tensor out = rp::empty<float, Cpu>({1});
+        once(Follow{out.data(), table.data()});
+        return out;
+      },
+      rp::InputInfo<float>{"target", {1}});
+  const auto outer = [&](const Tensor& x) {
+    Tensor target = x + 1;
+    Tensor out = inner(target);
+    target *= 0;
+    return out;
+  };
+  check_adds(optimized(outer), 1, 1000);
 }
 
 TEST_CASE("kernels that talk through pinned memory keep their order", "[optimize]") {

@@ -51,8 +51,8 @@ struct CompileOptions {
 
   /// Promises that no kernel writes to a `__device__` variable. With no `Recorder` that cannot be
   /// known, so without this promise calls take turns, unless all their kernels are reprise's own.
-  /// With `optimize`, it promises that your functors touch no memory but tensors and pinned
-  /// buffers, through pointers that are their members or are stored in such memory.
+  /// With `optimize`, it promises that every functor touches only tensors and pinned buffers,
+  /// through pointers that are its members or lie in tensors of `uint64`, `int64` or `uint8`.
   bool writes_no_variables = false;
   /// Lets nodes run side by side where they touch different memory, with no change to any result.
   /// Only the `cpu` tag has it; for a GPU, `compile` throws `ArgumentError`.

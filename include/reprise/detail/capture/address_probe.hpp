@@ -1,7 +1,7 @@
 #pragma once
 
 // Finds the places that hold addresses, through which a kernel can reach memory that its parameters
-// do not name.
+// do not name. A sample cannot show that a place never does, so its type counts too.
 
 #include <reprise/detail/base/crc32c.hpp>
 #include <reprise/detail/capture/places.hpp>
@@ -50,10 +50,11 @@ class AddressProbe {
     }
   }
 
-  /// Whether a node is a kernel that is given a place in which some run has found an address.
+  /// Whether a node is a kernel that is given a table, or a place where a run has found an address.
   [[nodiscard]] bool may_follow_pointers(std::uint32_t node) const {
     const auto holds = [&](std::uint32_t place) { return holders_.contains(place); };
-    return std::ranges::any_of(given_to_kernel(node), holds);
+    const std::vector<std::uint32_t> given = given_to_kernel(node);
+    return !given.empty() && (footprints_[node].given_table || std::ranges::any_of(given, holds));
   }
 
  private:
@@ -121,8 +122,6 @@ class AddressProbe {
 
   void examine(std::uint32_t place, Placement& placement) {
     for (const View<B>& view : memory_of(place, placement)) {
-      // Such a buffer may get its addresses after `compile`.
-      if (view.dtype == DType::uint64 && places_.group_of(place) != nullptr) holders_.insert(place);
       std::uint32_t checksum = 0;
       for (const Range& piece : pieces_of(view.range())) {
         const Bytes bytes = contents_of(part(view.storage, piece), stream_);
@@ -146,11 +145,11 @@ class AddressProbe {
       }
       return views;
     }
-    const auto& [source, index, bytes, lifetime] = schedule_.allocations[place];
-    if (source == Source::arena)
-      return {part(placement.arena, Range{placement.layout.offsets[index], bytes})};
-    const std::size_t first = source == Source::input ? 0 : ground_.signature.inputs.size();
-    return {placement.arguments[first + index]};
+    const Allocation& own = schedule_.allocations[place];
+    if (own.source == Source::arena)
+      return {part(placement.arena, Range{placement.layout.offsets[own.index], own.bytes})};
+    const std::size_t first = own.source == Source::input ? 0 : ground_.signature.inputs.size();
+    return {placement.arguments[first + own.index]};
   }
 
   const TrialGround<B>& ground_;

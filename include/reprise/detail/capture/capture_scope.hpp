@@ -42,6 +42,7 @@ class CaptureScope final : Scope<B> {
     Region region;
     Users<B> users{};
     const Storage<B>* handle = nullptr;  ///< What the function's tensors hold, while any does.
+    bool typed = false;  ///< Since it was last allocated, it has been used as a tensor.
   };
 
   /// `origin` is being captured. Memory comes from `marked` if that is given, and else from the
@@ -132,8 +133,9 @@ class CaptureScope final : Scope<B> {
   void note_deaths() {
     const std::scoped_lock lock(deaths_->mutex);
     for (const std::size_t number : deaths_->numbers) {
-      auto& [memory, region, users, handle] = temporaries_[number];
+      auto& [memory, region, users, handle, typed] = temporaries_[number];
       alive_.erase(std::exchange(handle, nullptr));
+      region.only_data &= std::exchange(typed, false);
       region.lifetime.died = clock_ + 1;  // it was alive at the last allocation
       region.lifetime.died_on = users.sole() != nullptr ? users.sole()->id() : 0;
       if (region.source == Source::arena)
@@ -155,8 +157,9 @@ class CaptureScope final : Scope<B> {
     auto memory = marked_ != nullptr
                       ? marked_->take(bytes + region_gap, parity_)
                       : allocator.allocate_with_parity(bytes + region_gap, home_, parity_);
-    const Region region{
-        Source::arena, 0, {memory->range().base, bytes}, {clock_, Lifetime::forever, stream.id()}};
+    const Region region{.range = {memory->range().base, bytes},
+                        .lifetime = {clock_, Lifetime::forever, stream.id()},
+                        .only_data = true};
     temporaries_.push_back({std::move(memory), region});
     total_bytes_ += bytes;
     return temporaries_.size() - 1;
@@ -185,7 +188,13 @@ class CaptureScope final : Scope<B> {
   void use(Storage<B>& storage, const Touch& touch, Stream& stream) override {
     // Work on a stream that has not joined the capture would run at once, outside the graph.
     if (&stream != &origin_ && !B::is_capturing(stream.handle())) origin_.precede(stream);
-    if (Temporary* temporary = find(storage)) return temporary->users.add(stream, touch.access);
+    if (Temporary* temporary = find(storage)) {
+      if (touch.range.bytes != 0) {
+        temporary->typed = true;
+        temporary->region.only_data &= !may_be_table(touch.dtype);
+      }
+      return temporary->users.add(stream, touch.access);
+    }
 
     Outside& outside = by_storage_[&storage];
     const auto same = [&](const Touch& known) {

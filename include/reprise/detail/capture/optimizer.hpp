@@ -85,11 +85,7 @@ class Optimizer {
         return known;
     }
     Analysis& analysis = analyses_.emplace_back(Analysis{schedule.graph, std::move(footprints)});
-    // A call may pass addresses where the sample has none.
-    const auto may_be_table = [](const Parameter& input) { return input.dtype == DType::uint64; };
-    if (std::ranges::any_of(ground_.signature.inputs, may_be_table) ||
-        has_unbounded_branch(schedule.graph, analysis.footprints))
-      return analysis;
+    if (has_unbounded_branch(schedule.graph, analysis.footprints)) return analysis;
 
     AddressProbe<B> probe(ground_, schedule, temporaries, places, analysis.before_probe);
     StreamRegistry<B>::synchronize_device(ground_.request.device);

@@ -28,6 +28,7 @@ class Places {
   struct Group {
     std::vector<std::uint32_t> buffers;
     bool read_only = true;  ///< All of them were declared as weights.
+    bool only_data = true;  ///< None of them `may_be_table`.
   };
 
   Places(const Schedule& schedule, const Signature& signature, const Bindings<B>& bindings)
@@ -44,6 +45,7 @@ class Places {
       Group& group = groups_[*place - schedule.allocations.size()];
       group.buffers.push_back(i);
       group.read_only &= buffers_[i].role == Role::weight && !buffers_[i].name.empty();
+      group.only_data &= !may_be_table(buffers_[i].view.dtype);
     }
   }
 
@@ -102,6 +104,13 @@ class Places {
     return effect == Effect::unknown && is_read_only(place) ? Effect::read : effect;
   }
 
+  [[nodiscard]] bool holds_only_data(std::uint32_t place) const {
+    if (const Group* group = group_of(place)) return group->only_data;
+    const Allocation& allocation = schedule_.allocations[place];
+    if (allocation.source != Source::input) return allocation.only_data;
+    return !may_be_table(signature_.inputs[allocation.index].dtype);
+  }
+
   /// Whether a word takes a value, such as a scalar's bits, and not an address.
   [[nodiscard]] bool is_value(const Allocation& allocation) const {
     const Source source = allocation.source;
@@ -112,6 +121,7 @@ class Places {
   void add(Footprint& footprint, std::uint32_t place, Effect effect) const {
     const bool writes = effect_on(place, effect) != Effect::read;
     intern(writes ? footprint.written : footprint.read, place);
+    footprint.given_table |= !holds_only_data(place);
     if (group_of(place) != nullptr) {
       footprint.writes_buffer |= writes;
     } else if (is_read_only(place)) {

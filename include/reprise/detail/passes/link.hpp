@@ -111,7 +111,8 @@ Schedule link(const Trace& trace, std::span<const Link> links, FindBuffer find_b
   const std::size_t first_scratch = trace.regions().size();
   schedule.allocations.reserve(first_scratch + trace.scratch.size());
   for (const Region& region : trace.regions())
-    schedule.add({region.source, region.index, region.range.bytes, region.lifetime});
+    schedule.add(
+        {region.source, region.index, region.range.bytes, region.lifetime, region.only_data});
   // Scratch keeps its distance from a multiple of the alignment, which kernels may have chosen by.
   const auto aligned_base = [](Range area) { return area.base - area.base % device_alignment; };
   for (const Range& area : trace.scratch)

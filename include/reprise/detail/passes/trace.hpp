@@ -26,6 +26,7 @@ struct Region {
   std::uint32_t index = 0;
   Range range{};
   Lifetime lifetime{};
+  bool only_data = false;  ///< As in `Allocation`.
 
   /// 0 for an address inside, or just past the end.
   [[nodiscard]] std::uint64_t distance_to(Address address) const {

@@ -13,7 +13,8 @@ struct Footprint {
   /// A caller may pass state as an input, so these two kinds of node conflict, whatever the places.
   bool reads_input = false;
   bool writes_buffer = false;
-  bool unbounded = false;  ///< It may touch any other memory too.
+  bool unbounded = false;    ///< It may touch any other memory too.
+  bool given_table = false;  ///< The type of one of its places is one that can hold addresses.
 
   bool operator==(const Footprint&) const = default;
 };

@@ -6,6 +6,7 @@
 #include <reprise/detail/program/graph.hpp>
 #include <reprise/detail/program/node_traits.hpp>
 #include <reprise/detail/program/plan.hpp>
+#include <reprise/dtype.hpp>
 #include <reprise/shape.hpp>
 
 #include <cstdint>
@@ -32,6 +33,11 @@ struct Lifetime {
   bool operator==(const Lifetime&) const = default;
 };
 
+/// Whether programs keep addresses in tensors of this type. Memory of unknown type counts as bytes.
+constexpr bool may_be_table(DType dtype) {
+  return dtype == DType::uint64 || dtype == DType::int64 || dtype == DType::uint8;
+}
+
 /// Something that parameters refer to: an argument, a buffer, a temporary, or a value that each
 /// call supplies.
 struct Allocation {
@@ -39,6 +45,8 @@ struct Allocation {
   std::uint32_t index = 0;  ///< Set for an argument or a buffer.
   std::uint64_t bytes = 0;  ///< Set for an argument or a temporary.
   Lifetime lifetime{};      ///< Set for a temporary.
+  /// Set for an output or a temporary that was used as tensors, none of which `may_be_table`.
+  bool only_data = false;
   bool operator==(const Allocation&) const = default;
 };
 
