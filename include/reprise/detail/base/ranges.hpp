@@ -5,9 +5,11 @@
 #include <reprise/detail/base/bytes.hpp>
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <span>
 #include <vector>
 
 namespace reprise::detail {
@@ -22,6 +24,13 @@ inline std::vector<Range> merged(std::vector<Range> ranges, std::uint64_t gap = 
     result.back().bytes = std::max(result.back().end(), range.end()) - result.back().base;
   }
   return result;
+}
+
+/// The position of the one of some sorted, disjoint ranges that holds an address.
+inline std::optional<std::size_t> range_at(std::span<const Range> ranges, Address address) {
+  const auto range = std::ranges::upper_bound(ranges, address, {}, &Range::end);
+  if (range == ranges.end() || !range->contains(address)) return std::nullopt;
+  return range - ranges.begin();
 }
 
 /// The addresses that two overlapping ranges share.

@@ -227,7 +227,8 @@ class Compiler {
   /// The plan that calls will run.
   Plan plan_of(Schedule schedule, const Sizes& sizes) {
     if constexpr (Reorderable<typename B::Graphs>) {
-      if (request_.optimize) return optimizer_.plan(schedule, [&] { return trials_at(sizes); });
+      if (request_.optimize)
+        return optimizer_.plan(std::move(schedule), [&] { return trials_at(sizes); });
     }
     return lower(std::move(schedule));
   }

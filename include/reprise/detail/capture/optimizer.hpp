@@ -42,19 +42,18 @@ class Optimizer {
 
   /// One shape's plan, in the widest order whose arena is small enough. For a graph unlike those
   /// before, it first runs the schedule on the samples of `make_trials()`.
-  Plan plan(const Schedule& captured, const MakeTrials& make_trials) {
+  Plan plan(Schedule captured, const MakeTrials& make_trials) {
     if (captured.graph.nodes.size() > max_nodes) {
       throw CaptureError(text("the function has ", captured.graph.nodes.size(),
                               " nodes, but optimize takes at most ", max_nodes,
                               "; compile it without, or split it"));
     }
     Plan as_captured = lower(captured);
-    Schedule numbered = captured;
-    const std::vector<Allocation> temporaries = number_temporaries(numbered);
-    const Places<B> places(numbered, ground_.signature, ground_.bindings);
-    const Analysis& analysis = analyse(numbered, temporaries, places, make_trials);
+    const std::vector<Allocation> temporaries = number_temporaries(captured);
+    const Places<B> places(captured, ground_.signature, ground_.bindings);
+    const Analysis& analysis = analyse(captured, temporaries, places, make_trials);
 
-    const TemporaryUsers users = users_of(temporaries, numbered, analysis.footprints);
+    const TemporaryUsers users = users_of(temporaries, captured, analysis.footprints);
     for (const NodeOrder& order : analysis.orders) {
       const Arena arena = pack_in_order(temporaries, users, order);
       if (arena.bytes > 2 * as_captured.arena_bytes + spare_bytes) continue;
@@ -70,8 +69,8 @@ class Optimizer {
     Graph graph;
     std::vector<Footprint> before_probe;
     std::vector<Footprint> footprints = before_probe;
-    std::vector<NodeOrder>
-        orders{};  ///< The widest first. There are none if it must stay as it is.
+    /// The widest first. There are none if the graph must stay as it is.
+    std::vector<NodeOrder> orders{};
   };
 
   const Analysis& analyse(const Schedule& schedule, std::span<const Allocation> temporaries,

@@ -88,9 +88,9 @@ class Places {
 
  private:
   [[nodiscard]] std::optional<std::uint32_t> place_at(Address address) const {
-    const auto range = std::ranges::upper_bound(ranges_, address, {}, &Range::end);
-    if (range == ranges_.end() || !range->contains(address)) return std::nullopt;
-    return schedule_.allocations.size() + static_cast<std::size_t>(range - ranges_.begin());
+    const std::optional<std::size_t> group = range_at(ranges_, address);
+    if (!group) return std::nullopt;
+    return schedule_.allocations.size() + *group;
   }
 
   /// None for a buffer in memory of unknown bounds.

@@ -80,9 +80,7 @@ class Trace {
   }
 
   [[nodiscard]] std::optional<std::size_t> scratch_at(Address address) const {
-    const auto area = std::ranges::upper_bound(scratch, address, {}, &Range::end);
-    if (area == scratch.end() || !area->contains(address)) return std::nullopt;
-    return area - scratch.begin();
+    return range_at(scratch, address);
   }
 
  private:
