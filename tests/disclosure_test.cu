@@ -1,5 +1,8 @@
 // A file holds what the function uses or its author declared, and holds data unchanged.
 
+#include <reprise/detail/format/reader.hpp>
+#include <reprise/detail/format/writer.hpp>
+#include <reprise/detail/runtime/engine.hpp>
 #include <reprise/memory.hpp>
 
 #include <cstring>
@@ -22,6 +25,27 @@ bool saves_secret(const rp::Executable<Tag>& executable, const rp::SaveOptions& 
   const std::string contents = file.read();
   return contents.find("WlpaWlpa") != std::string::npos ||
          contents.find("5a5a5a5a5a5a") != std::string::npos;
+}
+
+/// The executable, loaded from a file that records no origins, as those of release 0.1 do not.
+template <class Tag>
+rp::Executable<Tag> reloaded_without_origins(const rp::Executable<Tag>& executable) {
+  const TemporaryFile file;
+  executable.save(file.path(), {.undeclared_memory = true});
+  const rp::detail::FileReader reader(file.path());
+  rp::detail::Package package = reader.package();
+  package.context.reset();
+  const auto read = [&](std::size_t buffer, std::uint64_t offset, std::span<std::byte> out) {
+    rp::detail::Bytes all(package.buffers[buffer].bytes());
+    for (const auto& chunk : reader.chunks(buffer)) {
+      if (chunk.crc32c)
+        reader.read(buffer, chunk, std::span(all).subspan(chunk.offset, chunk.bytes));
+    }
+    std::memcpy(out.data(), &all[offset], out.size());
+  };
+  const TemporaryFile old;
+  rp::detail::write_file(old.path(), package, read);
+  return rp::Executable<Tag>::load(old.path());
 }
 
 struct Padded {
@@ -136,6 +160,28 @@ REPRISE_TEST_BOTH("no input of an adopted graph is saved, from before or from a 
   CHECK_FALSE(saves_secret(adopted, {.sample = false}));
   CHECK(saves_secret(adopted, {.given_sample = true}));
   CHECK(values(reloaded(adopted)(rp::ones<float, TestType>({8}))) == Values(8, 1));
+}
+
+REPRISE_TEST_BOTH("a file of release 0.1 is saved again with no input that a call left in it",
+                  "[disclosure]") {
+  require_saving<TestType>();
+  const auto workspace = foreign_floats<TestType>(Values(8, GENERATE(0.0F, 1.0F)));
+  float* const raw = workspace.data();
+  const auto old = reloaded_without_origins(rp::compile<TestType>(
+      [&](const Floats<TestType>& x) {
+        Backend<TestType>::copy(raw, x.data(), 32, rp::current_stream<TestType>().native_handle());
+      },
+      rp::InputInfo<float>{"x", {8}}));
+  CHECK_FALSE(saves_secret(old));
+
+  const auto input = rp::full<float, TestType>({8}, secret);
+  old(input);
+  CHECK_ERROR(saves_secret(old), rp::CaptureError, "a file of release 0.1 leads to");
+  CHECK_ERROR(saves_secret(old.clone()), rp::CaptureError, "not declared");
+  CHECK_ERROR(saves_secret(rp::compile<TestType>([&](const auto& x) { old(x); },
+                                                 rp::InputInfo<float>{"x", {8}})),
+              rp::CaptureError, "not declared");
+  CHECK(saves_secret(old, {.undeclared_memory = true}));
 }
 
 REPRISE_TEST_BOTH("state that was never written is saved as zeros", "[disclosure]") {

@@ -100,6 +100,22 @@ Bindings<B> bind_function(const Package& package, const SavedFunction& function,
   return bindings;
 }
 
+/// Release 0.1 saved the caller's undeclared memory as state with no name. Calls may leave their
+/// inputs there, so a later file may hold it unasked only while it is as this one has it.
+template <Backend B>
+void doubt_unnamed_state(const FileReader& file, Bindings<B>& bindings) {
+  for (std::size_t i = 0; i < bindings.buffers.size(); ++i) {
+    LiveBuffer<B>& buffer = bindings.buffers[i];
+    if (buffer.role != Role::state || !buffer.name.empty() || !buffer.variable.empty()) continue;
+    buffer.origin = Origin::undeclared;
+    buffer.reached_by = "a graph from a file of release 0.1";
+    auto parts = std::make_shared<std::vector<LoadedPart>>();
+    for (const file_format::Chunk& chunk : file.chunks(i))
+      parts->push_back({{chunk.offset, chunk.bytes}, chunk.crc32c});
+    buffer.as_loaded = std::move(parts);
+  }
+}
+
 /// What an engine is made of, besides its bindings.
 struct EngineParts {
   Function function;
@@ -155,6 +171,7 @@ Engines<B> bind(const FileReader& file, std::span<const SavedFunction> functions
   std::vector<Bindings<B>> bindings;
   for (const SavedFunction& saved : functions) {
     bindings.push_back(bind_function(package, saved, code, buffers, device));
+    if (!package.context && !package.bundle) doubt_unnamed_state(file, bindings.back());
     parts.push_back({static_cast<const Function&>(saved), saved.metadata, saved.outcomes});
     if (has_given_sample(package, saved)) {
       parts.back().function.sample->given =

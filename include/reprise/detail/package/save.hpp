@@ -2,6 +2,7 @@
 
 // From engines to a file.
 
+#include <reprise/detail/base/crc32c.hpp>
 #include <reprise/detail/format/writer.hpp>
 #include <reprise/detail/package/extract.hpp>
 #include <reprise/detail/package/extract_bundle.hpp>
@@ -11,6 +12,7 @@
 #include <reprise/detail/runtime/engine.hpp>
 #include <reprise/save_options.hpp>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -53,6 +55,23 @@ void refuse_undeclared(const std::vector<BufferView>& views, const Bindings<B>& 
              "use, and declare them as weights, state or scratch, or set "
              "SaveOptions::undeclared_memory to save all of it"));
   }
+}
+
+/// Whether a buffer holds just what it was loaded with, from a file that does not record origins.
+template <Backend B>
+bool is_as_loaded(const Extracted<B>& extracted, std::size_t buffer, StreamState<B>& stream) {
+  const auto is_unchanged = [&](const LoadedPart& loaded) {
+    std::uint32_t checksum = 0;
+    for (const Range& piece : pieces_of(loaded.offsets)) {
+      Bytes bytes(piece.bytes);
+      extracted.read(buffer, piece.base, bytes, stream);
+      if (!loaded.crc32c && bytes != Bytes(piece.bytes)) return false;
+      checksum = crc32c(bytes, checksum);
+    }
+    return checksum == loaded.crc32c.value_or(checksum);
+  };
+  const auto& parts = extracted.bindings.buffers[buffer].as_loaded;
+  return parts && std::ranges::all_of(*parts, is_unchanged);
 }
 
 /// Puts generated values in place of the caller's own, unless `keep` is set. Returns whether any of
@@ -122,8 +141,11 @@ void save_engine(Engine<B>& engine, const std::filesystem::path& path, const Sav
     Extracted<B> extracted = extract(engine, B::Graphs::save_code(bindings.kernels), *stream);
     Package& package = extracted.package;
     SavedFunction& function = package.only_function();
-    if (!options.undeclared_memory)
+    if (!options.undeclared_memory) {
+      std::erase_if(package.context->undeclared_buffers,
+                    [&](std::uint32_t i) { return is_as_loaded(extracted, i, *stream); });
       refuse_undeclared(views_of(package, function), extracted.bindings);
+    }
     package.context->given_sample = record_sample(engine, extracted.bindings, options, function);
     if (!bindings.origins_known) package.context.reset();
     write_extracted(extracted, path, options, *stream);

@@ -10,6 +10,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -23,6 +24,12 @@ struct StorageUse {
   Touch touch{storage->range()};
 };
 
+/// A part of a buffer, as a file had it.
+struct LoadedPart {
+  Range offsets;
+  std::optional<std::uint32_t> crc32c;  ///< None for zeros.
+};
+
 /// One of an executable's buffers, on the device.
 template <Backend B>
 struct LiveBuffer {
@@ -34,7 +41,10 @@ struct LiveBuffer {
   std::vector<std::uint64_t> pointers{};    ///< The offsets, ascending, known to hold pointers.
   Origin origin = Origin::declared;
   std::vector<Range> withheld{};  ///< The parts, in order, for which a file holds zeros.
-  std::string reached_by{};       ///< What first led to it, for messages.
+  /// Set if it counts as undeclared only because its file does not record origins.
+  /// As a plain vector, it would crash g++ 12.
+  std::shared_ptr<const std::vector<LoadedPart>> as_loaded{};
+  std::string reached_by{};  ///< What first led to it, for messages.
   /// It is a whole allocation that nobody described, so other code may be using parts of it.
   bool shared = false;
 
