@@ -169,6 +169,24 @@ REPRISE_TEST_BOTH("declared bytes that read as an address are refused", "[pointe
   CHECK(file.read() == "earlier");
 }
 
+REPRISE_TEST_BOTH("a pointer in a packed struct is refused", "[pointers]") {
+  require_saving<TestType>();
+  const auto target = floats<TestType>({1});
+  const rp::detail::Address address = rp::detail::address_of(target.data());
+  if (address < rp::detail::low_addresses) REPRISE_SKIP("tensors have low addresses");
+  rp::detail::Bytes packed(9, std::byte{1});
+  rp::detail::write_at(packed, 1, address);
+  const auto record = rp::AnyTensor<TestType>::from_bytes(packed, rp::DType::uint8, {9});
+
+  rp::CompileOptions<TestType> options{.weights = {{"record", record}}};
+  if (GENERATE(false, true)) options.weights.emplace_back("target", target);
+  CHECK_ERROR(rp::compile<TestType>([] {}, options).save(TemporaryFile().path()), rp::CaptureError,
+              "not aligned, at byte 1");
+  const auto data =
+      reloaded(rp::compile<TestType>([] {}, {.weights = {{"data", record.view(rp::DType::int8)}}}));
+  CHECK(data.weights().at("data").to_bytes() == packed);
+}
+
 REPRISE_TEST_BOTH("a stored pointer to pinned memory runs but is not saved", "[pointers]") {
   require_saving<TestType>();
   const rp::PinnedBuffer<float, TestType> pinned(1);

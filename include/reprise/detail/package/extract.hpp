@@ -99,6 +99,7 @@ class Extractor {
       for (const StoredPointer& pointer : package_.buffers[i].pointers)
         offsets.push_back(pointer.offset);
       note_origin(static_cast<std::uint32_t>(i));
+      refuse_unaligned_pointer(bindings_.buffers[i]);
     }
     return {std::move(package_), std::move(bindings_)};
   }
@@ -117,6 +118,31 @@ class Extractor {
     if (buffer.origin == Origin::undeclared && buffer.role != Role::scratch &&
         (!variable || variables_[*variable].changed))
       package_.context->undeclared_buffers.push_back(number);
+  }
+
+  /// Bytes may hold a packed struct. Of the words that are not aligned, only a high one that is the
+  /// very start of a buffer or a tensor is too much like a pointer to pass for data.
+  void refuse_unaligned_pointer(const LiveBuffer<B>& buffer) const {
+    if (buffer.view.dtype != DType::uint8 || buffer.view.bytes() > largest_struct ||
+        buffer.role == Role::scratch || buffer.origin == Origin::library ||
+        !buffer.withheld.empty())
+      return;
+    const Bytes contents = contents_of(buffer.view, stream_);
+    for (std::size_t at = 0; at + sizeof(Address) <= contents.size(); ++at) {
+      const Address word = read_at(contents, at);
+      if ((buffer.range().base + at) % sizeof(Address) == 0 || !is_high_start(word)) continue;
+      throw CaptureError(text("cannot ", verb_, ' ', buffer.label(),
+                              ": it holds a device address that is not aligned, at byte ", at,
+                              "; align it to 8 bytes, or declare it as int8 if it is data"));
+    }
+  }
+
+  [[nodiscard]] bool is_high_start(Address word) const {
+    if (word < low_addresses || word >= Address{1} << 48) return false;
+    if (const auto place = map_.find(word)) return place->offset == 0;
+    if (word % device_alignment != 0) return false;
+    const auto tensor = Context<B>::of(bindings_.device).allocator().find(word);
+    return tensor && *tensor && (*tensor)->range().base == word;
   }
 
   /// Adds to the package the buffers that it lacks. Each is a root of the walk, unless it is one of

@@ -35,12 +35,13 @@ struct StoredWord {
   Reading reading = Reading::pointer;
 };
 
+/// A larger tensor of numbers is no struct, and would take long to search.
+inline constexpr std::size_t largest_struct = std::size_t{256} << 10;
+
 /// How the words of a buffer read, or nothing if it is not searched. `int8` is the way to declare
-/// data, and floats of 8 or 4 bits are data too. A large tensor of numbers is no struct, and would
-/// take long to search.
+/// data, and floats of 8 or 4 bits are data too.
 template <Backend B>
 std::optional<Reading> reading_of(const LiveBuffer<B>& buffer) {
-  constexpr std::size_t largest_struct = std::size_t{256} << 10;
   const DType dtype = buffer.view.dtype;
   if (buffer.role == Role::scratch) return std::nullopt;
   if (dtype == DType::uint64) return Reading::pointer;
