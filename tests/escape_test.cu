@@ -107,6 +107,21 @@ REPRISE_TEST_BOTH("a kernel on a stream outside the capture is refused though ze
               rp::CaptureError, "escaped the capture");
 }
 
+REPRISE_TEST_BOTH("work that escapes is refused though it loses its race in each eager run",
+                  "[escape]") {
+  require_device<TestType>();
+  const rp::Stream<TestType> other;
+  const auto clear_first = [&](const Floats<TestType>& x) {
+    auto out = rp::empty<float, TestType>(x.shape());
+    if (x.size() == 1) Backend<TestType>::fill(out.data(), 0, {1, 4}, other.native_handle());
+    if (!rp::is_current_stream_capturing<TestType>()) other.synchronize();
+    rp::copy(out, x);
+    return out;
+  };
+  const rp::InputInfo<float> x{"x", {rp::Dim("n", 1, 1, GENERATE(1, 2))}};
+  CHECK_ERROR(rp::compile<TestType>(clear_first, x), rp::CaptureError, "escaped the capture");
+}
+
 REPRISE_TEST_BOTH("a struct made on the host reads the integers of each call",
                   "[escape][capture]") {
   require_device<TestType>();
@@ -201,6 +216,62 @@ REPRISE_TEST_BOTH("a function that writes its size to pinned memory is refused",
               rp::CaptureError, "pinned memory that the graph uses changed");
 }
 
+REPRISE_TEST_BOTH("a function that writes the same bytes to pinned memory is refused", "[escape]") {
+  require_device<TestType>();
+  const rp::PinnedBuffer<float, TestType> staging(2);
+  const std::int64_t from = GENERATE(1, 3);
+  const auto triple = [&](const Floats<TestType>& x) {
+    if (x.size() < from) return x * 3;
+    staging.data()[1] = 3;
+    const auto factors = rp::empty<float, TestType>({2});
+    rp::copy(factors, staging);
+    return x * factors.slice(1, 2).reshape({});
+  };
+  CHECK_ERROR(rp::compile<TestType>(triple, rp::InputInfo<float>{"x", {rp::Dim("n", 1, 1, 4)}}),
+              rp::CaptureError, "pinned memory that the graph uses changed");
+  CHECK(staging.span()[0] == 0);
+  CHECK(staging.span()[1] == 3);
+}
+
+REPRISE_TEST_BOTH("a function may take a pinned buffer's pointer, and write beside what it uses",
+                  "[escape]") {
+  require_device<TestType>();
+  const rp::PinnedBuffer<float, TestType> staging(3);
+  float* const real = staging.data();
+  real[0] = real[1] = 10;
+  bool always_intact = true;
+  const auto add = unary<TestType>([&](const Floats<TestType>& x) {
+    always_intact &= real[0] == 10;  // as another thread would see it
+    staging.data()[2] = 1;
+    const auto terms = rp::empty<float, TestType>({2});
+    Backend<TestType>::copy(terms.data(), staging.data(), 8,
+                            rp::current_stream<TestType>().native_handle());
+    return x + terms;
+  });
+  CHECK(always_intact);
+  real[1] = 20;
+  CHECK(values(add(floats<TestType>({1, 2}))) == Values{11, 22});
+}
+
+REPRISE_TEST_BOTH("an escaped reset is refused though the state is zero already", "[escape]") {
+  require_device<TestType>();
+  const rp::Stream<TestType> other;
+  const bool raw = GENERATE(false, true);
+  const std::int64_t from = GENERATE(1, 3);
+  const auto total = raw ? foreign_floats<TestType>({0}) : floats<TestType>({0});
+  float* const sum = total.data();
+  const auto reset_and_add = [&](const Floats<TestType>& x) {
+    if (x.size() < from) return;
+    Backend<TestType>::fill(sum, 0, {1, 4}, other.native_handle());
+    if (!rp::is_current_stream_capturing<TestType>()) other.synchronize();
+    rp::for_each_index<TestType>(1, Accumulate{sum, x.data()});
+  };
+  CHECK_ERROR(
+      rp::compile<TestType>(reset_and_add, rp::InputInfo<float>{"x", {rp::Dim("n", 1, 1, 4)}}),
+      rp::CaptureError, "escaped the capture");
+  CHECK(values(total) == Values{0});
+}
+
 REPRISE_TEST_BOTH("a function that waits only at some sizes is refused, naming one", "[escape]") {
   require_device<TestType>();
   const auto waits = [](const Floats<TestType>& x) {
@@ -251,7 +322,7 @@ TEST_CASE("a kernel that lacks its stream is refused, at a remainder or under a 
 }
 
 TEST_CASE("a fill that lacks its stream is refused though it changes nothing yet", "[escape]") {
-  require_saving<Gpu>();
+  require_device();
   const auto total = rp::zeros<float>({2});
   const bool asynchronous = GENERATE(true, false);
   const auto reset_and_add = [&](const Floats<Gpu>& x) {

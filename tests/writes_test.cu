@@ -194,6 +194,36 @@ REPRISE_TEST_BOTH("another thread's write during a compile is kept, or refused",
   CHECK(values(s) == Values(2, 100 * static_cast<float>(count)));
 }
 
+REPRISE_TEST_BOTH("a write through an earlier pointer is not undone in silence", "[writes]") {
+  require_device<TestType>();
+  const auto s = floats<TestType>({1, 2});
+  float* const earlier = s.data();
+  const rp::Stream<TestType> other;
+  rp::CompileOptions<TestType> options;
+  (GENERATE(false, true) ? options.state : options.weights).emplace_back("s", s);
+  options.progress = [&](std::uint64_t done, std::uint64_t /*count*/) {
+    if (done != 1) return;
+    Backend<TestType>::fill(earlier, 0, {1, 8}, other.native_handle());
+    other.synchronize();
+  };
+  CHECK_ERROR(rp::compile<TestType>([&](const auto& x) { return x + s.slice(0, x.size()); },
+                                    options, rp::InputInfo<float>{"x", {rp::Dim("n", 1, 1, 2)}}),
+              rp::CaptureError, "that write has been undone");
+}
+
+REPRISE_TEST_BOTH("a warm-up leaves in undeclared memory what one eager call would", "[writes]") {
+  require_device<TestType>();
+  const auto block = foreign_floats<TestType>({7, 7, 7, 7});
+  float* const middle = block.data() + 1;
+  const auto overwrite = [&](const Floats<TestType>& x) {
+    Backend<TestType>::copy(middle, x.data(), 8, rp::current_stream<TestType>().native_handle());
+  };
+  static_cast<void>(
+      rp::compile<TestType>(overwrite, {.warm_up = true},
+                            rp::InputInfo<float>{"x", {2}}.sample(floats<TestType>({1, 2}))));
+  CHECK(values(block) == Values{7, 1, 2, 7});
+}
+
 REPRISE_TEST_BOTH("a workspace that grows with the shape must be sized first", "[writes]") {
   require_device<TestType>();
   std::shared_ptr<void> workspace;

@@ -45,7 +45,10 @@ class PinnedBuffer {
   }
 
   /// A pointer to the elements, with no waiting. The caller must order access, as with an event.
-  [[nodiscard]] T* data() const noexcept { return reinterpret_cast<T*>(inside_.data); }
+  [[nodiscard]] T* data() const noexcept {
+    detail::Scope<B>* const scope = detail::Scope<B>::current();
+    return reinterpret_cast<T*>(scope != nullptr ? scope->host_pointer(inside_) : inside_.data);
+  }
 
   /// The number of elements.
   [[nodiscard]] std::size_t size() const noexcept {

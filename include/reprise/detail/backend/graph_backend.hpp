@@ -24,6 +24,7 @@ concept GraphBackend =
       { G::salvage(G::begin_salvageable_capture(stream, true)) } -> std::same_as<Capture>;
       // While one lives, it may learn of a kernel that this thread launches outside any capture.
       { typename G::EscapeWatch().work } -> std::convertible_to<std::string>;
+      { G::EscapeWatch::is_informed() } -> std::same_as<bool>;  // of every launch, copy and fill
       { G::end_capture(stream) } -> std::same_as<Capture>;  // ends the capture even if it throws
       G::add_to_capture(stream, graph, kernels);
 

@@ -3,6 +3,7 @@
 #include <reprise/detail/capture/constants.hpp>
 #include <reprise/detail/capture/event_rules.hpp>
 #include <reprise/detail/capture/marked_memory.hpp>
+#include <reprise/detail/capture/pinned_decoys.hpp>
 #include <reprise/detail/device/context.hpp>
 #include <reprise/detail/device/scope.hpp>
 #include <reprise/detail/device/view.hpp>
@@ -47,12 +48,13 @@ class CaptureScope final : Scope<B> {
 
   /// `origin` is being captured. Memory comes from `marked` if that is given, and else from the
   /// cache of `home`, which is not being captured. Either way it has this `parity`.
-  CaptureScope(Stream& origin, Stream& home, Constants<B>& constants, MarkedMemory<B>* marked,
-               std::size_t parity, Draw draw)
+  CaptureScope(Stream& origin, Stream& home, Constants<B>& constants, PinnedDecoys<B>& decoys,
+               MarkedMemory<B>* marked, std::size_t parity, Draw draw)
       : Scope<B>(true),
         origin_(origin),
         home_(home),
         constants_(constants),
+        decoys_(decoys),
         marked_(marked),
         parity_(parity),
         first_(draw) {}
@@ -221,6 +223,8 @@ class CaptureScope final : Scope<B> {
     copy_bytes(target, constant->data(), source.size(), stream);
   }
 
+  std::byte* host_pointer(const View<B>& pinned) override { return decoys_.pointer_for(pinned); }
+
   void note_unsavable(const std::string& why) override { unsavable_because_.push_back(why); }
 
   Draw draw(std::uint64_t count) override {
@@ -230,6 +234,7 @@ class CaptureScope final : Scope<B> {
   Stream& origin_;
   Stream& home_;
   Constants<B>& constants_;
+  PinnedDecoys<B>& decoys_;
   MarkedMemory<B>* marked_;
   std::size_t parity_;
   EventRules<B> events_;

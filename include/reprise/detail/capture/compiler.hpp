@@ -85,19 +85,30 @@ class Compiler {
     Packer packer;
     at_shape(0, [&](const Sizes& sizes) {
       run_first(sizes);
-      packer.add(prove(sizes, take_in(tracer_.capture(sizes, 0), sizes), nullptr));
+      Plan plan = prove(sizes, take_in(tracer_.capture(sizes, 0), sizes), nullptr);
+      require_no_hidden_write(sizes, plan);
+      packer.add(std::move(plan));
+      if (count > 1 && !is_watched()) capture_on_marks(sizes);
     });
     report(1, count);
     for (std::uint64_t next = 1; next < count;) next = plan_batch(next, count, packer);
 
-    for (const std::uint64_t shape :
-         shapes_to_prove(signature_, std::move(packer).finish(function_))) {
+    const std::vector<Packer::Ends> variants = std::move(packer).finish(function_);
+    for (const std::uint64_t shape : shapes_to_prove(signature_, variants)) {
       if (shape == 0 && (count == 1 || fixed_.custody().late_state().empty())) continue;
-      at_shape(shape, [&](const Sizes& sizes) { prove_packed(sizes, unpack(function_, shape)); });
+      at_shape(shape, [&](const Sizes& sizes) {
+        const Plan plan = unpack(function_, shape);
+        prove_packed(sizes, plan);
+        if (shape != 0 && std::ranges::binary_search(variants, shape, {}, &Packer::Ends::first))
+          require_no_hidden_write(sizes, plan);
+      });
     }
     // No call records an event that the function records through CUDA itself. After this capture,
     // CUDA refuses a wait for such an event, which would otherwise return at once.
-    tracer_.capture(sizes_at(signature_, last_shape_), 0);
+    at_shape(last_shape_, [&](const Sizes& sizes) {
+      if (count == 1 && !is_watched()) return capture_on_marks(sizes);
+      tracer_.capture(sizes, 0);
+    });
 
     function_.sample = sample_call(signature_, request_.inputs, request_.tolerance);
     fixed_.finish();
@@ -251,10 +262,12 @@ class Compiler {
     std::vector<Trial<B>> trials{Trial<B>(ground_, sizes, 2)};
     const auto is_generated = [](const InputRequest& input) { return input.sample.empty(); };
 
-    if (std::ranges::any_of(request_.inputs, is_generated))
-      trials.emplace_back(ground_, sizes, 3,
-                          admits_index_1(sizes) ? Spread::wide : Spread::wide_floats);
+    if (std::ranges::any_of(request_.inputs, is_generated)) trials.push_back(wide_trial_at(sizes));
     return trials;
+  }
+
+  Trial<B> wide_trial_at(const Sizes& sizes) const {
+    return {ground_, sizes, 3, admits_index_1(sizes) ? Spread::wide : Spread::wide_floats};
   }
 
   /// State that was found late has kept what the first run did to it. That is harmless only if it
@@ -270,6 +283,30 @@ class Compiler {
                         request_.tolerance))
         fixed_.custody().refuse_late(late[late.size() - i]);
     }
+  }
+
+  /// Whether a recorder reports the work that escapes a capture.
+  static bool is_watched() { return B::Graphs::EscapeWatch::is_informed(); }
+
+  /// In an eager run, work that escapes may race with the rest and leave no trace. So with no
+  /// recorder, the first shape needs a capture on marked memory as the others do.
+  void capture_on_marks(const Sizes& sizes) {
+    tracer_.start_marking();
+    tracer_.capture(sizes, 0);
+    tracer_.require_no_escape();
+  }
+
+  /// A write that is not in the graph shows in no trial if it stores what the memory holds already.
+  /// So the function is captured again while that memory holds something else.
+  void require_no_hidden_write(const Sizes& sizes, const Plan& plan) {
+    tracer_.require_no_host_write(sizes);
+    if (is_watched() || !fixed_.custody().restores_state()) return;
+    const auto capture = [&] {
+      tracer_.capture(sizes, 0);
+      StreamRegistry<B>::synchronize_device(request_.device);
+    };
+    wide_trial_at(sizes).after_running(
+        plan, [&] { fixed_.custody().check_capture_after_run(backups_, capture); });
   }
 
   /// Late state keeps what a first run writes there. So the plan also runs before the function

@@ -24,6 +24,7 @@ class Custody {
         before_warm_up_(backups, &claims_) {}
 
   [[nodiscard]] Checkpoint<B>& checkpoint() noexcept { return checkpoint_; }
+  [[nodiscard]] const RangeSet& pinned() const noexcept { return in_pinned_; }
   [[nodiscard]] std::size_t size() const noexcept { return late_.size(); }
 
   void claim(const StorageRef<B>& storage, bool exclusive) { claims_.add(storage, exclusive); }
@@ -76,6 +77,14 @@ class Custody {
     return result;
   }
 
+  /// Whether there is any state that each run puts back.
+  [[nodiscard]] bool restores_state() const {
+    for (std::size_t i = 0; i < late_.size(); ++i) {
+      if (buffers_[i].role == Role::state && !late_[i]) return true;
+    }
+    return false;
+  }
+
   /// The caller's state that differs from its backup, and is about to be put back.
   [[nodiscard]] std::vector<Labelled<B>> changed_state() const {
     std::vector<Labelled<B>> changed;
@@ -83,10 +92,7 @@ class Custody {
       if (checkpoint_.has_changed(view)) changed.push_back({"pinned memory", view});
     }
     for (std::size_t i = 0; i < late_.size(); ++i) {
-      const LiveBuffer<B>& buffer = buffers_[i];
-      if (buffer.role == Role::state && !late_[i] && buffer.origin != Origin::library &&
-          checkpoint_.has_changed(buffer.view))
-        changed.push_back(labelled(buffer));
+      if (is_changed_state(i)) changed.push_back(labelled(buffers_[i]));
     }
     return changed;
   }
@@ -126,7 +132,7 @@ class Custody {
       const LiveBuffer<B>& buffer = buffers_[i];
       if (buffer.role != Role::weight || !checkpoint_.has_changed(buffer.view)) continue;
       claims_.require_own_change(buffer.view.storage);
-      refuse_write(buffer);
+      refuse_write(buffer, if_others_write);
     }
   }
 
@@ -156,11 +162,7 @@ class Custody {
   /// Nothing runs during a capture, so nothing should change. Throws `CaptureError` if it has.
   void check_captures() {
     for (const View<B>& view : pinned_) {
-      if (!checkpoint_.has_changed(view)) continue;
-      throw CaptureError(
-          "pinned memory that the graph uses changed while the function was being captured; no "
-          "call would repeat what the host writes there, so use Tensor::from_host or a scalar "
-          "input");
+      if (checkpoint_.has_changed(view)) refuse_host_write();
     }
     for (std::size_t i = 0; i < late_.size(); ++i) {
       const LiveBuffer<B>& buffer = buffers_[i];
@@ -168,6 +170,27 @@ class Custody {
       if (!may_change || is_stray_tensor(buffer) || !checkpoint_.has_changed(buffer.view)) continue;
       if (buffer.origin != Origin::library) refuse_change(buffer);
       checkpoint_.update(buffer.view);  // it has made a table for a new shape
+    }
+  }
+
+  /// Work that escapes a capture changes nothing if it resets state to what that holds already. So
+  /// this repeats the check for `capture()`, while the state is as a run has left it.
+  template <class Capture>
+  void check_capture_after_run(Backups<B>& backups, Capture capture) {
+    Checkpoint<B> after_run(backups);
+    std::vector<const LiveBuffer<B>*> changed;
+    for (std::size_t i = 0; i < late_.size(); ++i) {
+      if (!is_changed_state(i)) continue;
+      after_run.add(buffers_[i].view);
+      changed.push_back(&buffers_[i]);
+    }
+    if (changed.empty()) return;
+    capture();
+    for (const LiveBuffer<B>* buffer : changed) {
+      // Another thread's tensor may change at any time, but hardly back to what it held at first.
+      if (is_stray_tensor(*buffer) ? !checkpoint_.has_changed(buffer->view)
+                                   : after_run.has_changed(buffer->view))
+        refuse_change(*buffer);
     }
   }
 
@@ -192,13 +215,24 @@ class Custody {
     }
   }
 
-  [[noreturn]] static void refuse_write(const LiveBuffer<B>& weight) {
+  [[noreturn]] static void refuse_host_write() {
+    throw CaptureError(
+        "pinned memory that the graph uses changed while the function was being captured; no call "
+        "would repeat what the host writes there, so use Tensor::from_host or a scalar input");
+  }
+
+  [[noreturn]] static void refuse_write(const LiveBuffer<B>& weight, const char* more = "") {
     throw CaptureError(text("the function writes to ", weight.label(),
                             ", but weights are only read; declare it in the options' state, or, if "
-                            "only a first run writes it, do that before compile"));
+                            "only a first run writes it, do that before compile",
+                            more));
   }
 
  private:
+  /// A change in contents does not say whose it is.
+  static constexpr const char* if_others_write =
+      ". If other code wrote to it meanwhile, that write has been undone";
+
   struct Exposed {
     View<B> view;
     bool restored;
@@ -214,6 +248,12 @@ class Custody {
     return buffer.shared && buffer.view.storage->keeps_alive();
   }
 
+  [[nodiscard]] bool is_changed_state(std::size_t number) const {
+    const LiveBuffer<B>& buffer = buffers_[number];
+    return buffer.role == Role::state && !late_[number] && buffer.origin != Origin::library &&
+           checkpoint_.has_changed(buffer.view);
+  }
+
   /// Whether a buffer lies in a tensor that the caller had before the function first ran.
   [[nodiscard]] bool was_callers_tensor(const LiveBuffer<B>& buffer) const {
     return !buffer.shared && in_exposed_.overlaps(buffer.range());
@@ -223,7 +263,7 @@ class Custody {
     claims_.require_own_change(buffer.view.storage);
     throw CaptureError(text(buffer.label(), " was changed by work that is not in the graph. ",
                             capture_mistake::escaped,
-                            buffer.shared ? text(". Or, ", if_shared) : ""));
+                            buffer.shared ? text(". Or, ", if_shared) : if_others_write));
   }
 
   const std::vector<LiveBuffer<B>>& buffers_;

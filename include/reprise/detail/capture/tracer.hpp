@@ -5,6 +5,7 @@
 #include <reprise/detail/capture/declarations.hpp>
 #include <reprise/detail/capture/fixed_memory.hpp>
 #include <reprise/detail/capture/link_fixed.hpp>
+#include <reprise/detail/capture/pinned_decoys.hpp>
 #include <reprise/detail/capture/record.hpp>
 #include <reprise/detail/capture/request.hpp>
 #include <reprise/detail/passes/link.hpp>
@@ -84,7 +85,8 @@ class Tracer {
     const Draw draw{0x5EED'C0DE'0000'0000 + (set << 24), 0x7EED'C0DE'0000'0000 + (set << 40)};
     LiveTrace<B> trace;
     auto [capture, ending, failure] = record<B>(origin_, relaxed, [&] {
-      CaptureScope<B> scope(*origin_, home_, constants_, marked_ ? &*marked_ : nullptr, set, draw);
+      CaptureScope<B> scope(*origin_, home_, constants_, decoys_, marked_ ? &*marked_ : nullptr,
+                            set, draw);
       const auto take_notes = [&] {
         trace.keeps_tensors = scope.has_live_temporaries();
         for (const auto& temporary : scope.temporaries())
@@ -171,6 +173,12 @@ class Tracer {
       throw CaptureError(text("memory was written while the function was being captured. ",
                               capture_mistake::escaped));
     fixed_.custody().check_captures();
+  }
+
+  /// Throws `CaptureError` if the function writes from the host to pinned memory of the graph's.
+  void require_no_host_write(Sizes sizes) {
+    if (decoys_.is_written_by([&] { attempt(sizes, 0); }, fixed_.custody().pinned()))
+      Custody<B>::refuse_host_write();
   }
 
   /// Host data that holds addresses is another constant in each capture, and may lie as far from
@@ -301,6 +309,7 @@ class Tracer {
   StreamState<B>& home_;
   typename StreamState<B>::Ptr origin_;
   Constants<B> constants_;
+  PinnedDecoys<B> decoys_;
   std::array<std::vector<StorageRef<B>>, 2> inputs_;  // at their largest
   RangeSet in_inputs_;
   std::optional<MarkedMemory<B>> marked_;

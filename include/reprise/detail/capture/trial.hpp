@@ -107,6 +107,22 @@ class Trial {
     return results;
   }
 
+  /// Runs a plan, and calls `work()` before the state is put back.
+  template <class Work>
+  void after_running(const Plan& plan, Work work) const {
+    const SampleSetup<B> setup = ground_.fixed.custody().setup(signature_);
+    const Replay<B> replay{plan, ground_.bindings,
+                           allocate_arguments(signature_, sizes_, plan.outputs, stream_), values_,
+                           draw_};
+    const auto run = [&] {
+      replay.run(signature_, stream_);
+      work();
+    };
+    on_failure(run, [&] { undo_run(setup, replay); });
+    undo_run(setup, replay);
+    ground_.fixed.custody().settle();
+  }
+
  private:
   std::vector<View<B>> run_function(const std::vector<View<B>>& inputs) {
     for (std::size_t i = 0; i < inputs.size(); ++i) inputs[i].upload(values_[i], stream_);

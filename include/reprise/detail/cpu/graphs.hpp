@@ -44,6 +44,7 @@ struct Graphs : private Streams<> {
 
   /// Kernels are launched only through reprise here, which checks their stream itself.
   struct EscapeWatch {
+    static bool is_informed() noexcept { return false; }
     std::string work;
   };
 

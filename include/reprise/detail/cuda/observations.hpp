@@ -5,6 +5,7 @@
 #include <reprise/detail/base/bytes.hpp>
 #include <reprise/detail/base/config.hpp>
 
+#include <atomic>
 #include <cstdint>
 #include <mutex>
 #include <string>
@@ -28,10 +29,19 @@ class REPRISE_DETAIL_VISIBLE EscapeWatch {
     return watch;
   }
 
+  /// Whether there is a recorder to note anything.
+  static bool is_informed() noexcept { return informed(); }
+  static void set_informed(bool value) noexcept { informed() = value; }
+
   std::string work;                          ///< Empty if there was none.
   std::unordered_set<const void*> recorded;  ///< The events that this thread has recorded.
 
  private:
+  static std::atomic<bool>& informed() noexcept {
+    static constinit std::atomic<bool> value{false};
+    return value;
+  }
+
   EscapeWatch* outer_;
 };
 

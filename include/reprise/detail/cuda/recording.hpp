@@ -80,6 +80,7 @@ class REPRISE_DETAIL_VISIBLE Recording {
                           CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING}) {
       cuptiEnableCallback(1, subscriber_, CUPTI_CB_DOMAIN_RESOURCE, id);
     }
+    EscapeWatch::set_informed(true);
     CubinRegistry::instance().set_advice(
         "its code was loaded before the reprise::Recorder was made; make the recorder at the top "
         "of main, before any CUDA work");
@@ -90,6 +91,7 @@ class REPRISE_DETAIL_VISIBLE Recording {
 
   bool stop() noexcept {
     if (subscriber_ == nullptr || Process::forked()) return false;
+    EscapeWatch::set_informed(false);
     cuptiUnsubscribe(std::exchange(subscriber_, nullptr));
     return true;
   }

@@ -25,6 +25,8 @@ template <Backend B>
 class StreamState;
 template <Backend B>
 struct EventState;
+template <Backend B>
+struct View;
 
 /// How some work uses memory. Ordering streams needs only to know whether it reads or writes. The
 /// finer distinctions tell `compile` what it may assume, and go from weakest to strongest.
@@ -96,6 +98,9 @@ class REPRISE_DETAIL_VISIBLE Scope {
 
   virtual void note_record(const std::shared_ptr<EventState<B>>& /*event*/) {}
   virtual void note_wait(const std::shared_ptr<EventState<B>>& /*event*/) {}
+
+  /// The pointer through which the host is to reach a pinned buffer.
+  virtual std::byte* host_pointer(const View<B>& pinned) { return pinned.data; }
 
   /// Reports that the work being queued cannot be saved to a file, and why.
   virtual void note_unsavable(const std::string& /*why*/) {}

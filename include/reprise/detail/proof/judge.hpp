@@ -88,7 +88,8 @@ class Judge {
         text("the result changes from run to run (", *unsteady_, "), so no replay can be checked; ",
              !cause_.empty() ? cause_
                              : "if the cause is rounding, set the options' tolerance, else look "
-                               "for memory that is read before it is written"));
+                               "for memory that is read before it is written, or for work that "
+                               "races on stream 0"));
   }
 
  private:
