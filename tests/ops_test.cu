@@ -206,6 +206,9 @@ REPRISE_TEST_BOTH("a long product of halves keeps its partial sums in float", "[
   check(16, 32, 16'384);
   check(64, 64, 32'768);
   check(128, 128, 16'384);
+  // On an H200, cuBLAS 13 rounds the parts of these two unless it is told not to.
+  check(16, 100, 2048);
+  check(128, 100, 2048);
 }
 
 REPRISE_TEST_BOTH("an operator waits for an operand from another stream", "[ops]") {

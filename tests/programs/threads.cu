@@ -22,6 +22,7 @@
 namespace {
 
 using namespace rp::test;
+using Seconds = std::chrono::duration<double>;
 
 /// Adds 1 slowly, so that of two kernels which overlap only one counts.
 struct CountSlowly {
@@ -101,26 +102,32 @@ struct Checks {
   }
 
   /// Four threads share `count` calls of an executable that counts in its state. Two are on the
-  /// default stream.
-  void count_calls() const {
+  /// default stream. Returns the time that they took.
+  Seconds count_calls() const {
     const Counter counter = rp::zeros<std::int32_t, Tag>(rp::Shape(1));
     rp::CompileOptions<Tag> options;
     options.state.emplace_back("count", counter);
     const auto tick = rp::compile<Tag>(
-        [&] { rp::for_each_index<Tag>(1, CountSlowly{counter.data(), 2000}); }, options);
+        [&] { rp::for_each_index<Tag>(1, CountSlowly{counter.data(), 10'000}); }, options);
     const auto start = std::chrono::steady_clock::now();
     std::vector<std::future<void>> callers;
     for (const bool own : {false, false, true, true}) {
       callers.push_back(std::async(std::launch::async, [&, own] {
-        const auto on_stream = tick.on(own ? rp::Stream<Tag>() : rp::default_stream<Tag>());
-        for (std::int32_t i = 0; i < count / 4; ++i) on_stream();
+        const rp::Stream<Tag> stream = own ? rp::Stream<Tag>() : rp::default_stream<Tag>();
+        const auto on_stream = tick.on(stream);
+        for (std::int32_t i = 0; i < count / 4; ++i) {
+          on_stream();
+          // Callers must take turns, since only a change of stream has a wait to lose.
+          if (i % 16 == 15) stream.record_event().synchronize();
+        }
       }));
     }
     for (auto& caller : callers) caller.get();
     const std::int32_t counted = counter.to_vector()[0];
-    const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+    const Seconds taken = std::chrono::steady_clock::now() - start;
     std::cout << counted << " of " << count << " calls counted, in " << taken.count() << " s\n";
     EXPECT(counted == count);
+    return taken;
   }
 
   void count_beside_loaders() const {
@@ -133,12 +140,25 @@ struct Checks {
       const auto loaded = rp::Executable<Tag>::load(file);
       for (int i = 0; i < 50; ++i) loaded(x);
     });
+    // Loaders launch too seldom to meet many waits.
+    Background callers(4, [&] {
+      for (int i = 0; i < 4; ++i) twice(x);
+      rp::default_stream<Tag>().record_event().synchronize();
+    });
     count_calls();
     loaders.finish();
+    callers.finish();
   }
 
   void count_beside_readers() const {
-    Background readers(8, [&] { EXPECT(x.to_vector()[0] == 1); });
+    // Callers that starve take hundreds of times as long. The margin is for a busy machine.
+    const Seconds limit = 30 * count_calls() + Seconds(5);
+    const auto end = std::chrono::steady_clock::now() + limit;
+    Background readers(8, [&] {
+      EXPECT(x.to_vector()[0] == 1);
+      const bool callers_starve = rp::GpuTag<Tag> && std::chrono::steady_clock::now() > end;
+      EXPECT(!callers_starve);
+    });
     count_calls();
     readers.finish();
   }
@@ -164,17 +184,15 @@ struct Checks {
 #if REPRISE_WITH_CUDA
 void stream_0_is_one_stream_on_all_threads() {
   const auto value = rp::zeros<std::int32_t>({1});
-  const auto on_stream_0 = [&](auto work) {
-    return std::async(std::launch::async,
-                      [&] {
-                        const rp::StreamGuard guard(rp::Stream<>::borrow(cudaStream_t{}));
-                        return work();
-                      })
-        .get();
+  EXPECT(value.to_vector()[0] == 0);  // a first read pins memory, which may wait for the device
+  // The writer's thread and borrow must outlast the read, since the end of either orders its work.
+  const rp::StreamGuard writing(rp::Stream<>::borrow(cudaStream_t{}));
+  rp::for_each_index(1, CountSlowly{value.data(), 100'000'000});
+  const auto read = [&] {
+    const rp::StreamGuard reading(rp::Stream<>::borrow(cudaStream_t{}));
+    return value.to_vector()[0];
   };
-  const auto kept = rp::Stream<>::borrow(cudaStream_t{});
-  on_stream_0([&] { rp::for_each_index(1, CountSlowly{value.data(), 100'000'000}); });
-  EXPECT(on_stream_0([&] { return value.to_vector()[0]; }) == 1);
+  EXPECT(std::async(std::launch::async, read).get() == 1);
 }
 #endif
 
