@@ -8,8 +8,8 @@
 namespace reprise::detail {
 
 /// A cache of freed storage, kept unsplit for the next request of the same size. It has one stack
-/// for each of up to 64 sizes, found by hashing. `Item` has a `next_spare_` pointer, and no item is
-/// owned.
+/// for each of up to 256 sizes, found by hashing. `Item` has a `next_spare_` pointer, and no item
+/// is owned.
 template <class Item>
 class Spares {
  public:
@@ -47,7 +47,7 @@ class Spares {
   /// Fibonacci hashing spreads both neighbouring sizes and powers of two. Sizes are multiples of
   /// 512 bytes.
   Stack& stack_for(std::uint64_t size) noexcept {
-    return stacks_[(size >> 9) * 0x9E37'79B9'7F4A'7C15 >> 58];
+    return stacks_[(size >> 9) * 0x9E37'79B9'7F4A'7C15 >> 56];
   }
 
   template <class Evict>
@@ -55,7 +55,7 @@ class Spares {
     while (stack.top != nullptr) evict(std::exchange(stack.top, stack.top->next_spare_));
   }
 
-  std::array<Stack, 64> stacks_{};
+  std::array<Stack, 256> stacks_{};
 };
 
 }  // namespace reprise::detail
