@@ -57,28 +57,34 @@ if(REPRISE_WITH_CUDA)
   target_compile_definitions(reprise_tests PRIVATE REPRISE_TEST_SM_75_CUBIN="${cubin}")
 
   # The same kernels in each form of machine code that `variable_reach` must read.
-  function(reprise_add_reach_cubin name)
+  function(reprise_add_reach_cubin name file)
     set(cubin ${CMAKE_CURRENT_BINARY_DIR}/reach_${name}.cubin)
-    set(source ${CMAKE_CURRENT_SOURCE_DIR}/detail/cubin/reach_kernels.cu)
+    set(source ${CMAKE_CURRENT_SOURCE_DIR}/detail/cubin/${file})
     add_custom_command(OUTPUT ${cubin} DEPENDS ${source} VERBATIM
       COMMAND ${CMAKE_CUDA_COMPILER} -std=c++20 -cubin ${ARGN} -o ${cubin} ${source}
               $<$<BOOL:${CMAKE_CUDA_HOST_COMPILER}>:-ccbin=${CMAKE_CUDA_HOST_COMPILER}>
       COMMAND_EXPAND_LISTS)
     target_sources(reprise_tests PRIVATE ${cubin})
   endfunction()
-  reprise_add_reach_cubin(sm_75 -arch=sm_75)
-  reprise_add_reach_cubin(sm_90 -arch=sm_90)
-  reprise_add_reach_cubin(debug -arch=sm_90 -G)
-  reprise_add_reach_cubin(linked -arch=sm_90 -rdc=true -dlink)
+  reprise_add_reach_cubin(sm_75 reach_kernels.cu -arch=sm_75)
+  reprise_add_reach_cubin(sm_90 reach_kernels.cu -arch=sm_90)
+  reprise_add_reach_cubin(debug reach_kernels.cu -arch=sm_90 -G)
+  reprise_add_reach_cubin(linked reach_kernels.cu -arch=sm_90 -rdc=true -dlink)
   if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12.8)
-    reprise_add_reach_cubin(sm_120 -arch=sm_120)
+    reprise_add_reach_cubin(sm_120 reach_kernels.cu -arch=sm_120)
     target_compile_definitions(reprise_tests PRIVATE REPRISE_TEST_REACH_SM_120)
   endif()
+  reprise_add_reach_cubin(flow flow_kernels.cu -arch=sm_90)
   target_compile_definitions(reprise_tests PRIVATE
     REPRISE_TEST_REACH_CUBINS="${CMAKE_CURRENT_BINARY_DIR}/reach_")
 endif()
 add_test(NAME reprise_tests COMMAND reprise_tests)
 set_tests_properties(reprise_tests PROPERTIES SKIP_RETURN_CODE 77)
+if(REPRISE_WITH_CUDA)
+  add_test(NAME without_recorder COMMAND reprise_tests [no_recorder])
+  set_tests_properties(without_recorder PROPERTIES
+    SKIP_RETURN_CODE 77 ENVIRONMENT REPRISE_TEST_NO_RECORDER=1)
+endif()
 
 foreach(folder IN ITEMS programs compile_fail fresh_process property tools benchmarks docs)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)

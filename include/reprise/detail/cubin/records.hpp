@@ -1,6 +1,6 @@
 #pragma once
 
-// NVIDIA's own sections of a cubin, and the records in them, as far as trimming must know them.
+// NVIDIA's own sections of a cubin, and the records in them, as far as reprise must know them.
 
 #include <reprise/detail/base/bytes.hpp>
 #include <reprise/detail/cubin/elf.hpp>
@@ -53,6 +53,7 @@ inline bool is_understood(const Section& section) {
 /// A record of `.nv.info`: a format, a kind, and 16 bits that are a value or the payload's size.
 struct InfoRecord {
   static constexpr std::uint8_t sized = 4;
+  static constexpr std::uint8_t parameters = 0x0a;      ///< Says where they lie in their bank.
   static constexpr std::uint8_t externs = 0x0f;         ///< Lists symbols that a function uses.
   static constexpr std::uint8_t branch_targets = 0x34;  ///< Lists where indirect branches go.
 

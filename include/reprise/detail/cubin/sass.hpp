@@ -1,7 +1,7 @@
 #pragma once
 
-// The few facts about machine instructions that show which constant memory a function reads.
-// NVIDIA does not document the encodings, so these come from comparing cubins with their listings.
+// The fields of machine instructions. NVIDIA does not document the encodings, so these come from
+// comparing cubins with their listings.
 
 #include <reprise/detail/cubin/elf.hpp>
 
@@ -51,7 +51,19 @@ enum Opcode : unsigned {
   warpsync = 0x148, brx = 0x149, jmp = 0x14a, jmx = 0x14c, exit_thread = 0x14d, lepc = 0x14e,
   brxu = 0x158, jmxu = 0x159, ld = 0x180, ldg = 0x181, ldc = 0x182, ldl = 0x183, lds = 0x184,
   st = 0x185, stg = 0x186, stl = 0x187, sts = 0x188, shfl = 0x189, ldcu = 0x1ac,
-  r2ur_before_90 = 0x1c2, s2ur = 0x1c3
+  r2ur_before_90 = 0x1c2, s2ur = 0x1c3,
+  // These are known only for sm_90.
+  vimnmx3 = 0x00f, idp = 0x026, preexit = 0x02d, acqbulk = 0x02e, elect = 0x02f, hset2 = 0x033,
+  imma = 0x037, i2ip = 0x039, ldsm = 0x03b, hmma = 0x03c, dmma = 0x03f,
+  hmnmx2 = 0x040, stsm = 0x044, viaddmnmx = 0x046, uiadd3_64 = 0x097, uflo = 0x0bd,
+  upopc = 0x0bf, endcollective = 0x11b, b2r = 0x11c, ret = 0x150, bpt = 0x15c, nanosleep = 0x15d,
+  atom = 0x18a, atom_cas = 0x18b, atoms = 0x18c, atoms_cas = 0x18d, redg = 0x18e, cctl = 0x18f,
+  membar = 0x192, match = 0x1a1, atom_float = 0x1a2, atomg_float = 0x1a3, redg_float = 0x1a6,
+  syncs = 0x1a7, atomg = 0x1a8, atomg_cas = 0x1a9, qspc = 0x1aa, errbar = 0x1ab, ldgsts = 0x1ae,
+  ldgdepbar = 0x1af, arrives = 0x1b0, syncs_uniform = 0x1b2, utmaldg = 0x1b4,
+  utmastg = 0x1b5, utmaredg = 0x1b6, utmacmdflush = 0x1b7, utmapf = 0x1b8, utmacctl = 0x1b9,
+  stas = 0x1bd, redux = 0x1c4, warpgroup = 0x1c5, fence = 0x1c6, ucgabar = 0x1c7,
+  usetmaxreg = 0x1c8, usetshmsz = 0x1c9, hgmma = 0x1f0, igmma = 0x1f1, qgmma = 0x1f3
 };
 // clang-format on
 
@@ -106,7 +118,7 @@ class Instruction {
     // clang-format off
     switch (bits(0, 9) - uniform_twin) {
       case mov: case vote: case sel: case isetp: case iadd3: case lea: case lop3: case prmt:
-      case shf: case sgxt: case plop3: case imad: case imad_wide:
+      case shf: case sgxt: case plop3: case imad: case imad_wide: case p2r: case r2p: case bmsk:
         return true;
       default:
         return false;

@@ -70,6 +70,26 @@ class ReachSearch {
 
   /// The reach of each variable from the code in these sections.
   std::vector<Reach> from(const std::vector<std::uint32_t>& sections) && {
+    search(sections);
+    return std::move(variable_reach_);
+  }
+
+  /// The code in a section, if that reaches no variable of the program's and no other function but
+  /// the one that reports a failed assertion.
+  std::optional<sass::Code> self_contained(std::uint32_t section) && {
+    search({section});
+    for (std::size_t i = 0; i < variables_.size(); ++i) {
+      if (variable_reach_[i] != Reach::none && !is_compiler_made(image_.name(variables_[i].symbol)))
+        return std::nullopt;
+    }
+    section_reach_[section] = Reach::none;
+    const auto is_reached = [](Reach reach) { return reach != Reach::none; };
+    if (calls_driver_ || std::ranges::any_of(section_reach_, is_reached)) return std::nullopt;
+    return open(section, Reach::none);
+  }
+
+ private:
+  void search(const std::vector<std::uint32_t>& sections) {
     for (const std::uint32_t section : sections) reach_code(section, Reach::certain);
     while (!pending_code_.empty() || !pending_variables_.empty()) {
       if (!pending_code_.empty()) {
@@ -83,10 +103,8 @@ class ReachSearch {
         reach_symbol(target, image_.is_code(target) ? Reach::possible : variable_reach_[index]);
       }
     }
-    return std::move(variable_reach_);
   }
 
- private:
   template <class Index>
   static Index take(std::set<Index>& pending) {
     return pending.extract(pending.begin()).value();
@@ -125,8 +143,9 @@ class ReachSearch {
 
   void reach_symbol(const Image::Definition& target, Reach reach) {
     // The driver's own functions, such as `vprintf`, know nothing of this module's variables.
-    if (target.section == 0) return;
-    if (image_.is_code(target)) {
+    if (target.section == 0) {
+      calls_driver_ |= image_.is_code(target) && image_.name(target.symbol) != "__assertfail";
+    } else if (image_.is_code(target)) {
       reach_code(target.section, reach);
     } else if (image_.is_variable(target)) {
       const std::uint64_t first = target.symbol.value;
@@ -328,7 +347,7 @@ class ReachSearch {
   std::set<std::uint32_t> pending_code_;
   std::set<std::size_t> pending_variables_;
   std::set<Visit> ranges_done_, tables_done_;
-  bool everything_done_ = false, indirect_callees_done_ = false;
+  bool everything_done_ = false, indirect_callees_done_ = false, calls_driver_ = false;
 };
 
 }  // namespace elf
