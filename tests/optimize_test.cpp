@@ -1,8 +1,6 @@
 // `optimize` changes no result. The cpu back end runs a graph in another order at each launch, so
 // each case that is built to race makes many calls.
 
-#include <reprise/detail/program/precedence.hpp>
-#include <reprise/detail/runtime/engine.hpp>
 #include <reprise/launch.hpp>
 #include <reprise/pinned_buffer.hpp>
 
@@ -16,6 +14,7 @@
 #include <vector>
 
 #include "support/functions.hpp"
+#include "support/optimizing.hpp"
 
 namespace optimize_test {
 namespace {
@@ -50,14 +49,6 @@ Options optimizing(Options options = {}) {
 template <class Function>
 rp::Executable<Cpu> optimized(Function function, const Options& options = {}) {
   return rp::compile<Cpu>(function, optimizing(options), rp::InputInfo<float>{"x", {1}});
-}
-
-rp::detail::Plan plan_of(const rp::Executable<Cpu>& executable, std::uint64_t shape = 0) {
-  return rp::detail::Inside::of(executable).engine->plan(shape);
-}
-
-std::uint32_t critical_path_of(const rp::Executable<Cpu>& executable, std::uint64_t shape = 0) {
-  return rp::detail::critical_path(plan_of(executable, shape).graph);
 }
 
 /// Requires that each call gives its input plus `step`.
@@ -475,14 +466,7 @@ TEST_CASE("optimize refuses a function that it changes, or that is too long", "[
   const auto too_long = [](const Tensor& /*x*/) {
     for (int i = 0; i <= 20'000; ++i) once([](std::int64_t) {});
   };
-  CHECK_ERROR(optimized(too_long), rp::CaptureError, "20001 nodes, but optimize takes at most");
+  CHECK_THAT(tuning_of(optimized(too_long)).kept_because, ContainsSubstring("20,000 nodes"));
 }
-
-#if REPRISE_WITH_CUDA
-TEST_CASE("optimize is refused for a GPU", "[optimize]") {
-  require_device();
-  CHECK_ERROR(rp::compile([] {}, {.optimize = true}), rp::ArgumentError, "for the cpu tag only");
-}
-#endif
 
 }  // namespace optimize_test

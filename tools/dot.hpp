@@ -4,9 +4,11 @@
 
 #include <reprise/detail/package/entry.hpp>
 #include <reprise/detail/program/bundle.hpp>
+#include <reprise/detail/program/graph_chains.hpp>
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <ostream>
 #include <set>
 #include <utility>
@@ -17,6 +19,22 @@
 #include "node_text.hpp"
 
 namespace reprise::command {
+
+/// Frames each chain of several nodes. Graphviz then draws it as one straight line.
+inline void print_chains(std::ostream& out, const detail::Graph& graph) {
+  std::map<std::uint32_t, std::vector<std::uint32_t>> by_last;
+  for (const std::size_t i : detail::edges_along_chains(graph)) {
+    const detail::Edge& edge = graph.edges[i];
+    auto known = by_last.extract(edge.from);
+    by_last[edge.to] = known ? std::move(known.mapped()) : std::vector{edge.from};
+    by_last[edge.to].push_back(edge.to);
+  }
+  for (const auto& [last, nodes] : by_last) {
+    out << "  subgraph cluster_chain" << nodes.front() << " { color=gray;";
+    for (const std::uint32_t node : nodes) out << " node" << node << ';';
+    out << " }\n";
+  }
+}
 
 /// Nodes are boxes, joined by their dependencies. Inputs and outputs are ovals, with a dashed line
 /// to each node that is given their address or value.
@@ -38,6 +56,7 @@ inline void print_dot(std::ostream& out, const detail::OpenFile& file, const det
     out << "  node" << i << " [label=\"" << i << ": " << dot_text(node.name) << "\\n"
         << node.size << "\"];\n";
   }
+  if (plan.tuning) print_chains(out, plan.graph);
   for (const detail::Edge& edge : plan.graph.edges) {
     out << "  node" << edge.from << " -> node" << edge.to << ";\n";
   }

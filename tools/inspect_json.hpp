@@ -81,6 +81,19 @@ inline Json totals_json(const std::vector<Total>& totals) {
   return object;
 }
 
+inline Json optimized_json(const detail::Function& function,
+                           const std::optional<detail::Tuning>& tuning) {
+  if (!tuning) return nullptr;
+  const auto time = [](std::uint64_t ns) { return ns == 0 ? Json() : Json(ns); };
+  return {{"kept_because", tuning->kept_because},
+          {"chains", tuning->chains},
+          {"early_launch", tuning->early_launch},
+          {"captured_ns", time(tuning->captured_ns)},
+          {"optimized_ns", time(tuning->optimized_ns)},
+          {"captured_scratch_bytes", captured_scratch(function)},
+          {"scratch_bytes", function.arena_bytes}};
+}
+
 /// A bundle as a whole.
 inline Json overview_json(const detail::Package& package, const Summary& summary) {
   return {{"functions", functions_json(package)},
@@ -141,6 +154,7 @@ inline Json inspection_json(const detail::OpenFile& file, const Summary& summary
   root["bytes"] = totals_json(summary.bytes);
   root["nodes"] = totals_json(summary.nodes);
   root["critical_path"] = summary.critical_path;
+  root["optimized"] = optimized_json(function, summary.tuning);
   return root;
 }
 

@@ -6,6 +6,7 @@
 #include <reprise/detail/program/package.hpp>
 #include <reprise/detail/program/shapes.hpp>
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -67,6 +68,33 @@ inline std::vector<Row> requirement_rows(const std::optional<DeviceRequirements>
   return {{"multiprocessors", count == 0 ? "any" : detail::text(count)},
           {"stack limit", limit(needs->stack_bytes)},
           {"heap limit", limit(needs->heap_bytes)}};
+}
+
+inline std::string order_text(const detail::Tuning& tuning) {
+  if (!tuning.kept_because.empty()) return "as captured, since " + tuning.kept_because;
+  if (tuning.chains == 1) return "as captured";
+  return tuning.chains == 0 ? "each node waits only for those that it needs"
+                            : detail::text("on ", tuning.chains, " chains");
+}
+
+inline std::vector<Row> optimized_rows(const detail::Function& function, const Summary& summary) {
+  if (!summary.tuning) return {};
+  const detail::Tuning& tuning = *summary.tuning;
+  const auto time = [](std::uint64_t ns) {
+    return bench::detail::format_time(std::chrono::duration<std::uint64_t, std::nano>(ns));
+  };
+  std::vector<Row> rows{{"order", order_text(tuning)},
+                        {"critical path", detail::counted(summary.critical_path, "node")},
+                        {"early launch", tuning.early_launch ? "yes" : "no"},
+                        {"scratch", detail::text(format_bytes(function.arena_bytes), ", from ",
+                                                 format_bytes(captured_scratch(function)))}};
+  if (tuning.optimized_ns == 0) return rows;
+  const double gain =
+      static_cast<double>(tuning.captured_ns) / static_cast<double>(tuning.optimized_ns);
+  rows.push_back({"time when tuned",
+                  detail::text(time(tuning.optimized_ns), ", from ", time(tuning.captured_ns), ": ",
+                               bench::detail::format_fixed(gain, 2), " times as fast")});
+  return rows;
 }
 
 inline void print_section(std::ostream& out, const std::string& title,
@@ -131,6 +159,7 @@ inline void print_text(std::ostream& out, const detail::OpenFile& file, const Su
     if (total.value != 0) rows.push_back({std::string(total.name), detail::text(total.value)});
   }
   print_section(out, "Nodes" + at, rows);
+  print_section(out, "Optimized" + at, optimized_rows(function, summary));
 
   rows.clear();
   for (std::size_t i = 0; i < summary.kernels.size(); ++i) {

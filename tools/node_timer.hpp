@@ -2,8 +2,8 @@
 
 // Runs a call one node at a time, with an event after each.
 
-#include <reprise/bench/detail/gate.hpp>
 #include <reprise/bench/seconds.hpp>
+#include <reprise/detail/base/stream_gate.hpp>
 #include <reprise/detail/proof/outcomes.hpp>
 #include <reprise/detail/runtime/instance.hpp>
 #include <reprise/event.hpp>
@@ -81,7 +81,7 @@ class NodeTimer {
     bool held = true;
     for (std::size_t first = 0; first < nodes_.size(); first += lap) {
       const std::size_t count = std::min(lap, nodes_.size() - first);
-      std::optional<bench::detail::Gate> gate;
+      std::optional<detail::StreamGate> gate;
       if (gate_timeout && held) gate.emplace(stream_, *gate_timeout);
       nodes_.back().launch(values_, state_);  // so that no node pays for waking the GPU
       events_[0].record(stream_);

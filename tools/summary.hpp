@@ -27,15 +27,24 @@ struct Summary {
   std::vector<Total> bytes;  ///< Sizes in bytes, over all shapes.
   std::optional<FileContents> contents;
   std::optional<DeviceRequirements> requirements;
-  std::vector<Total> nodes{};             ///< One shape's node counts, by kind.
-  std::uint32_t critical_path = 0;        ///< The most of those nodes on one path.
-  std::vector<detail::Kernel> kernels{};  ///< The function's own.
-  std::vector<std::uint64_t> launches{};  ///< Each kernel's launches in that shape.
+  std::vector<Total> nodes{};              ///< One shape's node counts, by kind.
+  std::uint32_t critical_path = 0;         ///< The most of those nodes on one path.
+  std::optional<detail::Tuning> tuning{};  ///< What `optimize` did to them.
+  std::vector<detail::Kernel> kernels{};   ///< The function's own.
+  std::vector<std::uint64_t> launches{};   ///< Each kernel's launches in that shape.
 };
 
 inline std::string_view sample_values_name(SampleValues values) {
   if (values == SampleValues::none) return "none";
   return values == SampleValues::given ? "given" : "generated";
+}
+
+/// The most scratch that any shape of an optimized function needed in the captured order.
+inline std::uint64_t captured_scratch(const detail::Function& function) {
+  std::uint64_t most = 0;
+  for (const detail::Tuning& each : function.tunings)
+    most = std::max(most, each.captured_arena_bytes);
+  return most;
 }
 
 /// What the file holds for the functions that are meant. A buffer counts once, however many use it.
@@ -73,6 +82,7 @@ inline Summary summarise(const detail::OpenFile& file, const detail::Plan& plan)
   Summary summary = summarise(file);
   summary.nodes = {{"empty"}, {"kernel"}, {"copy"}, {"fill"}};
   summary.critical_path = detail::critical_path(plan.graph);
+  summary.tuning = plan.tuning;
   summary.kernels = detail::code_of(*file.package, file.function()).kernels;
   summary.launches.resize(summary.kernels.size());
   for (const detail::Node& node : plan.graph.nodes) {

@@ -75,7 +75,8 @@ void save(const digits::Data& data, const char* path) {
   const auto classifier =
       rp::compile(classify,
                   {.weights = {{"known", known}, {"squares", squares}, {"labels", labels}},
-                   .output_names = {"digit"}},
+                   .output_names = {"digit"},
+                   .optimize = true},
                   rp::InputInfo<float>{"images", {batch, digits::pixels}}.sample(known));
   classifier.save(path);
   std::cout << "Saved " << classifier << " to " << path << '\n';

@@ -96,16 +96,23 @@ void export_functions(const Json& request, const char* path, Callback run, Callb
   rp::CompileOptions<> options{.weights = named_in(request.at("weights")),
                                .state = named_in(request.at("state")),
                                .warm_up = true,  // cuDNN and cuFFT make a plan for each shape
-                               .metadata = request.at("metadata")};
+                               .metadata = request.at("metadata"),
+                               .optimize = request.at("optimize"),
+                               .early_launch = request.at("early_launch")};
   if (!request.at("tolerance").is_null()) options.tolerance = request.at("tolerance").get<double>();
 
   std::vector<std::pair<std::string, rp::Executable<>>> functions;
   for (const Json& function : request.at("functions")) {
     const std::size_t number = functions.size();
     options.output_names = function.at("outputs");
-    options.progress = [&](std::uint64_t done, std::uint64_t total) {
-      call_python(progress, {{"function", number}, {"done", done}, {"total", total}});
+    const auto reporter = [&](bool tuning) {
+      return [&, tuning](std::uint64_t done, std::uint64_t total) {
+        call_python(progress,
+                    {{"function", number}, {"done", done}, {"total", total}, {"tuning", tuning}});
+      };
     };
+    options.progress = reporter(false);
+    options.tuning_progress = reporter(true);
     const auto python = [&](std::span<const rp::AnyTensor<>> inputs) {
       return run_python(run, number, inputs);
     };

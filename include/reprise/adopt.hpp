@@ -6,6 +6,8 @@
 #include <reprise/detail/base/config.hpp>
 #include <reprise/executable.hpp>
 
+#include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -38,6 +40,15 @@ struct AdoptOptions {
   /// writes to its argument. A write to any other input throws `CaptureError`, unless that input
   /// lies in scratch or in an output.
   std::vector<std::string> in_place{};
+
+  /// These three are as in `CompileOptions`.
+  bool optimize = false;
+  bool early_launch = true;
+  std::function<void(std::uint64_t done, std::uint64_t total)> tuning_progress{};
+  /// The tensors that lie in `scratch`, which `optimize` otherwise counts as one. Those that had
+  /// the same memory in turn may overlap. It promises that a kernel with a pointer into one of them
+  /// uses that pointer for no other part of scratch.
+  std::vector<AnyTensor<Tag>> temporaries{};
 };
 
 #if REPRISE_WITH_CUDA

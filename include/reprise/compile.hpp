@@ -51,12 +51,19 @@ struct CompileOptions {
 
   /// Promises that no kernel writes to a `__device__` variable. With no `Recorder` that cannot be
   /// known, so without this promise calls take turns, unless all their kernels are reprise's own.
-  /// With `optimize`, it promises that every functor touches only tensors and pinned buffers,
-  /// through pointers that are its members or lie in tensors of `uint64`, `int64` or `uint8`.
+  /// With `optimize` on `cpu`, it promises that every functor touches only tensors and pinned
+  /// buffers, through pointers that are its members or lie in tensors of `uint64`, `int64` or
+  /// `uint8`.
   bool writes_no_variables = false;
-  /// Lets nodes run side by side where they touch different memory, with no change to any result.
-  /// Only the `cpu` tag has it; for a GPU, `compile` throws `ArgumentError`.
+  /// Closes the gaps between kernels, with no change to any result. It times some schedules in
+  /// which independent nodes run side by side and kernels launch early, and keeps the fastest. On a
+  /// GPU it needs a `Recorder`.
   bool optimize = false;
+  /// Lets `optimize` patch copies of kernels, so that each is launched while the last still runs.
+  bool early_launch = true;
+  /// `optimize` calls this with the number of schedules that it has timed. The count starts again
+  /// for shapes that run other kernels. It may throw to stop the compile.
+  std::function<void(std::uint64_t done, std::uint64_t total)> tuning_progress{};
 };
 
 /// A function that takes one tensor for each declared input.

@@ -19,6 +19,10 @@ struct LoadOptions {
   /// Loads on a GPU with fewer multiprocessors than the one that saved the file. A kernel that
   /// needs all its blocks to be resident at once would hang there.
   bool fewer_multiprocessors = false;
+
+  /// Patches the kernels of an optimized file so that they launch early. Without that, the file
+  /// gives the same results, with its kernels exactly as they were compiled.
+  bool early_launch = true;
 };
 
 }  // namespace reprise

@@ -25,6 +25,7 @@
 
 #include "function.hpp"
 #include "programs/checks.hpp"
+#include "support/optimizing.hpp"
 
 namespace property {
 namespace {
@@ -103,7 +104,11 @@ void save_all(const fs::path& folder, std::optional<std::uint32_t> only, bool op
     rp::CompileOptions<Tag> options = function.options();
     options.optimize = options.writes_no_variables = optimize;
     try {
-      rp::compile<Tag>(function, options, function.inputs()).save(file_of(folder, seed));
+      // Timing would leave most of these small graphs as they are.
+      const auto executable = optimize && seed % 16 != 0
+                                  ? rp::test::compile_untimed(function, options, function.inputs())
+                                  : rp::compile<Tag>(function, options, function.inputs());
+      executable.save(file_of(folder, seed));
       wide += is_wide(file_of(folder, seed)) ? 1U : 0U;
     } catch (const rp::CaptureError& error) {
       // The rules alone should keep these functions right.

@@ -37,6 +37,8 @@ class Request:
     ignore_host_random: bool
     metadata: Mapping[str, str]
     save_options: Mapping[str, bool]
+    optimize: bool
+    early_launch: bool
 
 
 def _users_line(error: BaseException) -> str:
@@ -161,11 +163,13 @@ class Export:
         else:
             self._report(function, 0, len(self._functions[function].shapes()))
 
-    def _report(self, function: int, done: int, total: int) -> None:
-        if done == total:
+    def _report(self, function: int, done: int, total: int, tuning: bool = False) -> None:
+        name = list(self._request.functions)[function]
+        if tuning:
+            self._progress.remind(f"optimizing {name}".strip() + f": {done} of {total} schedules")
+        elif done == total:
             self._start_capturing(function + 1)
         else:
-            name = list(self._request.functions)[function]
             self._progress.update(f"capturing {name}".strip(), done, total)
 
     def _describe(
@@ -198,6 +202,8 @@ class Export:
             "state": [(name, layout.describe()) for name, layout in declared.state.items()],
             "tolerance": self._tolerance,
             "metadata": dict(self._request.metadata),
+            "optimize": self._request.optimize,
+            "early_launch": self._request.early_launch,
             "options": options,
         }
 

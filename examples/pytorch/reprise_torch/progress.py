@@ -28,8 +28,13 @@ class Progress:
         """Says that a step has begun, and then how far it is, from time to time."""
         if done == 0:
             self.say(what if total == 1 else f"{what} at {total:,} shapes")
-        elif time.monotonic() - self._last >= _SECONDS_BETWEEN_COUNTS:
-            self.say(f"{what}: {done:,} of {total:,} shapes")
+        else:
+            self.remind(f"{what}: {done:,} of {total:,} shapes")
+
+    def remind(self, what: str) -> None:
+        """Says something only if nothing has been said for a while."""
+        if time.monotonic() - self._last >= _SECONDS_BETWEEN_COUNTS:
+            self.say(what)
 
     def count(self, what: str, shapes: Sequence[T]) -> Iterator[T]:
         for done, shape in enumerate(shapes):

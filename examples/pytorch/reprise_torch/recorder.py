@@ -30,6 +30,10 @@ class Options(TypedDict, total=False):
     ignore_host_random: bool
     """Says that the random numbers which the function draws on the host make no difference."""
     metadata: Mapping[str, str]
+    optimize: bool
+    """Closes the gaps between kernels, with no change to any result. It is on by default."""
+    early_launch: bool
+    """Lets `optimize` patch copies of kernels. It is on by default."""
     progress: Callable[[str], None] | None
     """It gets each line of progress, which otherwise goes to stderr. None shows nothing."""
     # The rest are those of reprise::SaveOptions.
@@ -134,5 +138,7 @@ class Recorder:
             options.get("ignore_host_random", False),
             metadata,
             {name: bool(options.get(name, usual)) for name, usual in _SAVE_OPTIONS.items()},
+            optimize=bool(options.get("optimize", True)),
+            early_launch=bool(options.get("early_launch", True)),
         )
         Export(self._shim, request, Progress(options.get("progress", to_stderr))).save(Path(path))

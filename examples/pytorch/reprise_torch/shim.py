@@ -76,7 +76,7 @@ class Shim:
         path: Path,
         run: Run,
         around_run: Callable[[], contextlib.AbstractContextManager[None]],
-        progress: Callable[[int, int, int], None],
+        progress: Callable[[int, int, int, bool], None],
     ) -> None:
         """Compiles the request's functions, and saves them. Raises what a callback raises.
 

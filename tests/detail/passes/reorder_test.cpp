@@ -88,9 +88,9 @@ TEST_CASE("writers that were captured on two branches get no order", "[passes]")
   CHECK(true_dependencies(fork, footprints) == fork.edges);
 
   footprints[0].unbounded = true;
-  CHECK_FALSE(has_unbounded_branch(fork, footprints));
+  CHECK_FALSE(may_need_overlap(fork, footprints));
   footprints[2].unbounded = true;
-  CHECK(has_unbounded_branch(fork, footprints));
+  CHECK(may_need_overlap(fork, footprints));
 }
 
 TEST_CASE("the critical path has the most nodes of any", "[passes]") {

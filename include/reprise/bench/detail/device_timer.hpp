@@ -16,7 +16,7 @@ namespace reprise::bench::detail {
 
 /// What one call of a benchmark's function measures.
 struct TimingRun {
-  /// A `Gate` keeps the host and the device from overlapping, so one pass cannot time both.
+  /// A `StreamGate` keeps the host and the device from overlapping, so one pass cannot time both.
   enum class Kind : std::uint8_t {
     rehearsal,  ///< Plain and untimed: code loads, and libraries make their handles and plans.
     host,       ///< The host's time, until the stream has finished.

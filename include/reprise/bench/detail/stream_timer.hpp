@@ -3,9 +3,9 @@
 #include <reprise/bench/detail/backends.hpp>
 #include <reprise/bench/detail/cache_flusher.hpp>
 #include <reprise/bench/detail/device_timer.hpp>
-#include <reprise/bench/detail/gate.hpp>
 #include <reprise/bench/detail/stopwatch.hpp>
 #include <reprise/bench/mode.hpp>
+#include <reprise/detail/base/stream_gate.hpp>
 #include <reprise/detail/base/text.hpp>
 #include <reprise/event.hpp>
 #include <reprise/memory.hpp>
@@ -136,7 +136,7 @@ class StreamTimer final : public DeviceTimer {
   TimedEvent<Tag> start_;  // after `current_`, so that these are on the stream's device
   TimedEvent<Tag> end_;
   std::optional<CacheFlusher<Tag>> flusher_;
-  std::optional<Gate> gate_;
+  std::optional<reprise::detail::StreamGate> gate_;
   std::optional<Graph> graph_;
   bool capturing_ = false;
   std::size_t allocated_before_ = 0;  // when the capture began

@@ -59,7 +59,7 @@ struct Files<B> {
   template <DeviceTag Tag>
   static LoadRequest request_for(const LoadOptions<Tag>& options) {
     return {(options.device ? *options.device : Device<Tag>()).index(), options.verify,
-            options.fewer_multiprocessors};
+            options.fewer_multiprocessors, options.early_launch};
   }
 };
 

@@ -86,6 +86,9 @@ Request<BackendOf<Tag>> request_from(const Options& options) {
   }
   Request<BackendOf<Tag>> request{.device = Device<Tag>().index(),
                                   .writes_no_variables = options.writes_no_variables,
+                                  .optimize = options.optimize,
+                                  .early_launch = options.early_launch,
+                                  .tuning_progress = options.tuning_progress,
                                   .tolerance = options.tolerance,
                                   .metadata = options.metadata};
   for (const auto& [name, tensor] : options.weights)
@@ -102,18 +105,25 @@ Request<BackendOf<Tag>> request_from(const Options& options) {
 
 /// `options` are `CompileOptions`.
 template <DeviceTag Tag, class Options>
-Executable<Tag> compile_erased(const typename Request<BackendOf<Tag>>::Work& function,
-                               const Options& options, const std::vector<InputRequest>& inputs) {
-  const Profiled range("compile");
+Request<BackendOf<Tag>> compile_request(const typename Request<BackendOf<Tag>>::Work& function,
+                                        const Options& options,
+                                        const std::vector<InputRequest>& inputs) {
   Request<BackendOf<Tag>> request = request_from<Tag>(options);
   request.function = function;
   request.inputs = inputs;
   request.output_names = options.output_names;
   request.warm_up = options.warm_up;
-  request.optimize = options.optimize;
   request.max_shapes = options.max_shapes;
   request.progress = options.progress;
-  return Inside::make<Executable<Tag>>(CaptureEntry<BackendOf<Tag>>::compile(request));
+  return request;
+}
+
+template <DeviceTag Tag, class Options>
+Executable<Tag> compile_erased(const typename Request<BackendOf<Tag>>::Work& function,
+                               const Options& options, const std::vector<InputRequest>& inputs) {
+  const Profiled range("compile");
+  return Inside::make<Executable<Tag>>(
+      CaptureEntry<BackendOf<Tag>>::compile(compile_request<Tag>(function, options, inputs)));
 }
 
 /// `options` are `AdoptOptions`.
@@ -137,6 +147,15 @@ Executable<Tag> adopt_erased(typename BackendOf<Tag>::ForeignGraph graph,
   for (const std::string& name : options.in_place) {
     if (std::ranges::count(request.inputs, name, &InputRequest::name) == 0)
       throw ArgumentError(text("AdoptOptions::in_place lists '", name, "', which is no input"));
+  }
+  for (const AnyTensor<Tag>& temporary : options.temporaries) {
+    const Range bounds = request.temporaries.emplace_back(Inside::of(temporary).range());
+    if (std::ranges::none_of(request.scratch, [&](const View<B>& area) {
+          return area.range().base <= bounds.base && bounds.end() <= area.range().end();
+        })) {
+      throw ArgumentError(text("temporary ", request.temporaries.size() - 1,
+                               " does not lie within one tensor of AdoptOptions::scratch"));
+    }
   }
   for (const auto& [name, tensor] : outputs) {
     request.output_names.push_back(name);

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <reprise/detail/base/trigger.hpp>
 #include <reprise/detail/program/code.hpp>
+#include <reprise/detail/program/footprint.hpp>
 #include <reprise/detail/program/graph.hpp>
 
+#include <chrono>
 #include <concepts>
 #include <cstddef>
 #include <optional>
@@ -52,6 +55,8 @@ concept GraphBackend =
       { G::variables_named_by(kernels) } -> std::same_as<NamedVariables>;
       // One of `kernels` that is certain to do just what another kernel does.
       { G::find_twin(kernels, KernelHandle{}) } -> std::same_as<std::optional<KernelHandle>>;
+      // The flag is the caller's promise `writes_no_variables`.
+      { G::reach_of(kernels, true) } -> std::same_as<std::vector<KernelReach>>;
       G::raise_limits(DeviceLimits{});
       { G::kernel_name(KernelHandle{}) } -> std::same_as<std::string>;  // for messages
       { G::has_textures() } -> std::same_as<bool>;  // their handles look like any integer
@@ -61,11 +66,21 @@ concept GraphBackend =
       { G::variable_at(kernels, Address{}) } -> std::same_as<Range>;               // likewise
     };
 
-/// What `optimize` needs as well: whether a kernel touches only the memory that its parameters lead
-/// to, and never waits for another. The flag is the caller's promise `writes_no_variables`.
-template <class G>
-concept Reorderable = requires {
-  { G::is_bounded(KernelHandle{}, true) } -> std::same_as<bool>;
-};
+/// A back end whose nodes run side by side, so that `optimize` has something to time.
+template <class G, class Stream>
+concept Tunable =
+    requires(Stream stream, const Graph& graph, std::span<const KernelHandle> kernels) {
+      // Runs the nodes one after another, and waits.
+      {
+        G::time_nodes(graph, kernels, stream)
+      } -> std::same_as<std::vector<std::chrono::nanoseconds>>;
+      // Patches each kernel that has a trigger, and takes the trigger from those that it cannot
+      // patch.
+      { G::load_patched(Code{}, std::span<std::optional<Trigger>>()) } -> std::same_as<LoadedCode>;
+      // Loads patched copies. A kernel that cannot be patched gets null.
+      { G::load_copies(kernels, Trigger{}) } -> std::same_as<LoadedCode>;
+      // A copy and a fill, as `with_transfer_kernels` needs them, or no kernels.
+      { G::load_transfer_kernels() } -> std::same_as<LoadedCode>;
+    };
 
 }  // namespace reprise::detail

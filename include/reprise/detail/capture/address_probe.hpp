@@ -22,8 +22,8 @@
 
 namespace reprise::detail {
 
-/// Runs a schedule node by node, twice, with its arguments and temporaries in other places. It
-/// reads what each kernel is given just before that runs. A place holds an address if a word of it
+/// Runs a schedule twice, with its arguments and temporaries in other places. It reads what each
+/// kernel that indexes is given, just before that runs. A place holds an address if a word of it
 /// is one, or if it differs between the runs, as an offset from one temporary to another does.
 template <Backend B>
 class AddressProbe {
@@ -50,11 +50,10 @@ class AddressProbe {
     }
   }
 
-  /// Whether a node is a kernel that is given a table, or a place where a run has found an address.
+  /// Whether a node indexes, and is given a place where a run has found an address.
   [[nodiscard]] bool may_follow_pointers(std::uint32_t node) const {
     const auto holds = [&](std::uint32_t place) { return holders_.contains(place); };
-    const std::vector<std::uint32_t> given = given_to_kernel(node);
-    return !given.empty() && (footprints_[node].given_table || std::ranges::any_of(given, holds));
+    return std::ranges::any_of(given_to_kernel(node), holds);
   }
 
  private:
@@ -79,7 +78,7 @@ class AddressProbe {
   }
 
   [[nodiscard]] std::vector<std::uint32_t> given_to_kernel(std::uint32_t node) const {
-    if (kernel_op(schedule_.graph.nodes[node]) == nullptr) return {};
+    if (!footprints_[node].indexes) return {};
     std::vector<std::uint32_t> given = footprints_[node].read;
     given.insert(given.end(), footprints_[node].written.begin(), footprints_[node].written.end());
     return given;
@@ -89,15 +88,23 @@ class AddressProbe {
     const Plan plan = relocate(schedule_, placement.layout);
     const Replay<B> replay{plan,   ground_.bindings, placement.arguments, trial.values(),
                            Draw{}, poison,           placement.arena};
-    const auto node_by_node = [&](const CallValues& values) {
+    const auto in_stretches = [&](const CallValues& values) {
       std::set<std::uint32_t> seen;
-      for (std::uint32_t node = 0; node < footprints_.size(); ++node) {
+      std::uint32_t done = 0;
+      const auto run_up_to = [&](std::uint32_t end) {
+        if (end == done) return;
+        Instance<B>(stretch_of(plan, std::exchange(done, end), end), trial.values().size(),
+                    ground_.bindings)
+            .launch(values, stream_);
+      };
+      const auto count = static_cast<std::uint32_t>(footprints_.size());
+      for (std::uint32_t node = 0; node < count; ++node) {
+        if (footprints_[node].indexes) run_up_to(node);
         for (const std::uint32_t place : given_to_kernel(node)) {
           if (seen.insert(place).second || !places_.is_read_only(place)) examine(place, placement);
         }
-        Instance<B>(only_node(plan, node), trial.values().size(), ground_.bindings)
-            .launch(values, stream_);
       }
+      run_up_to(count);
       // The next call finds in state what this one leaves there.
       for (const std::uint32_t place : seen) {
         if (places_.group_of(place) != nullptr && !places_.is_read_only(place))
@@ -106,18 +113,20 @@ class AddressProbe {
     };
     run_sample<B>(
         ground_.fixed.custody().setup(ground_.signature), replay,
-        [&] { return replay.run_by(ground_.signature, stream_, node_by_node); },
+        [&] { return replay.run_by(ground_.signature, stream_, in_stretches); },
         [](const Labelled<B>& /*result*/) {});
   }
 
-  static Plan only_node(const Plan& plan, std::uint32_t node) {
-    Plan one{Graph{{plan.graph.nodes[node]}, {}}, {}, {}};
-    for (Relocation each :
-         std::ranges::equal_range(plan.relocations, node, {}, &Relocation::node)) {
-      each.node = 0;
-      one.relocations.push_back(each);
-    }
-    return one;
+  /// Some consecutive nodes, one after another.
+  static Plan stretch_of(const Plan& plan, std::uint32_t first, std::uint32_t end) {
+    const auto& nodes = plan.graph.nodes;
+    Plan stretch{Graph{{nodes.begin() + first, nodes.begin() + end}, {}}, {}, {}};
+    for (std::uint32_t node = 1; node < end - first; ++node)
+      stretch.graph.edges.push_back({node - 1, node});
+    for (auto next = std::ranges::lower_bound(plan.relocations, first, {}, &Relocation::node);
+         next != plan.relocations.end() && next->node < end; ++next)
+      stretch.relocations.emplace_back(*next).node -= first;
+    return stretch;
   }
 
   void examine(std::uint32_t place, Placement& placement) {
@@ -138,6 +147,8 @@ class AddressProbe {
   [[nodiscard]] std::vector<View<B>> memory_of(std::uint32_t place,
                                                const Placement& placement) const {
     if (const auto* group = places_.group_of(place)) {
+      if (group->buffers.empty())  // a part of scratch
+        return {part(storage_at<B>(stream_.device(), group->range.base), group->range)};
       std::vector<View<B>> views;
       for (const std::uint32_t i : group->buffers) {
         const LiveBuffer<B>& buffer = ground_.bindings.buffers[i];

@@ -46,7 +46,7 @@ class Compiler {
         fixed_(request, bindings, backups),
         tracer_(request, signature_, bindings, fixed_, backups.stream()),
         ground_{request, signature_, bindings, fixed_, backups, tracer_.stream()},
-        optimizer_(ground_),
+        optimizer_(ground_, bindings),
         outputs_(request.output_names) {}
 
   void run() {
@@ -237,11 +237,8 @@ class Compiler {
 
   /// The plan that calls will run.
   Plan plan_of(Schedule schedule, const Sizes& sizes) {
-    if constexpr (Reorderable<typename B::Graphs>) {
-      if (request_.optimize)
-        return optimizer_.plan(std::move(schedule), [&] { return trials_at(sizes); });
-    }
-    return lower(std::move(schedule));
+    if (!request_.optimize) return lower(std::move(schedule));
+    return optimizer_.plan(std::move(schedule), [&] { return trials_at(sizes); });
   }
 
   /// False if a dimension, a declared table or an input that is written may have only one row.
@@ -377,6 +374,8 @@ class Compiler {
     std::optional<Plan> anchored =
         mismatch && one_shape ? anchor(pair, schedule, mismatch_of) : std::nullopt;
     fixed_.custody().settle();
+    if (anchored && request_.optimize)
+      anchored->tuning = as_captured(*anchored, kept::hidden_pointer);
     if (!mismatch || anchored) return std::move(anchored).value_or(std::move(plan));
     throw CaptureError(
         text("a replay of the captured graph differs from the function: ", *mismatch, ". ",

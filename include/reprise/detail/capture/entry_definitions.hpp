@@ -35,11 +35,6 @@ std::shared_ptr<Engine<B>> CaptureEntry<B>::compile(const Request<B>& request) {
         "compile was called inside a function that is being compiled; compile the inner one "
         "first, and call it there");
   }
-  if (request.optimize && !Reorderable<typename B::Graphs>) {
-    throw ArgumentError(
-        "optimize is for the cpu tag only, since reprise cannot tell what memory a GPU's kernels "
-        "reach; compile without it");
-  }
   const typename B::OnDevice on(request.device);
   return make_engine(request, declare_inputs(request.inputs, request.max_shapes),
                      [&](Function& function, Bindings<B>& bindings, Backups<B>& backups) {

@@ -37,6 +37,11 @@ struct Request {
   bool warm_up = false;
   bool writes_no_variables = false;
   bool optimize = false;
+  bool early_launch = true;
+  /// Takes the widest order and every early launch, fast or not, so that tests can rely on them.
+  bool untimed = false;
+  std::function<void(std::uint64_t, std::uint64_t)> tuning_progress{};
+  std::vector<Range> temporaries{};  ///< Within `scratch`, for `adopt`.
   std::optional<double> tolerance{};
   std::uint64_t max_shapes = 0;
   std::function<void(std::uint64_t, std::uint64_t)> progress{};

@@ -47,6 +47,11 @@ class Trial {
     }
   }
 
+  /// A trial of a function that has one shape, on these values.
+  Trial(const TrialGround<B>& ground, std::vector<Bytes> values) : Trial(ground, {}, 0) {
+    values_ = std::move(values);
+  }
+
   [[nodiscard]] const std::vector<std::int64_t>& sizes() const noexcept { return sizes_; }
   [[nodiscard]] const std::vector<Bytes>& values() const noexcept { return values_; }
 

@@ -162,8 +162,11 @@ struct Graphs : private Streams<> {
   }
 
   /// The code of a functor cannot be read, so only reprise's own need no promise.
-  static bool is_bounded(KernelHandle kernel, bool promised) {
-    return promised || kernel_name(kernel).starts_with("N7reprise6detail");
+  static std::vector<KernelReach> reach_of(std::span<const KernelHandle> kernels, bool promised) {
+    std::vector<KernelReach> all;
+    for (const KernelHandle kernel : kernels)
+      all.push_back({.bounded = promised || kernel_name(kernel).starts_with("N7reprise6detail")});
+    return all;
   }
 
   static bool has_textures() { return false; }
@@ -212,6 +215,6 @@ struct Graphs : private Streams<> {
   }
 };
 
-static_assert(GraphBackend<Graphs, NativeStream*> && Reorderable<Graphs>);
+static_assert(GraphBackend<Graphs, NativeStream*>);
 
 }  // namespace reprise::detail::host

@@ -8,8 +8,9 @@
 #include <reprise/detail/cuda/driver.hpp>
 #include <reprise/detail/cuda/graph_builder.hpp>
 #include <reprise/detail/cuda/graph_reader.hpp>
+#include <reprise/detail/cuda/kernel_code.hpp>
 #include <reprise/detail/cuda/limits.hpp>
-#include <reprise/detail/cuda/modules.hpp>
+#include <reprise/detail/cuda/node_times.hpp>
 #include <reprise/detail/cuda/observations.hpp>
 
 #include <cstddef>
@@ -20,7 +21,7 @@
 
 namespace reprise::detail::cuda {
 
-struct Graphs : Modules, Comparer, Limits {
+struct Graphs : KernelCode, Comparer, Limits, NodeTimes {
   using EscapeWatch = cuda::EscapeWatch;
 
   /// Thread-local mode leaves other threads free to allocate, copy and load modules.
@@ -150,6 +151,6 @@ struct Graphs : Modules, Comparer, Limits {
   };
 };
 
-static_assert(GraphBackend<Graphs, cudaStream_t>);
+static_assert(GraphBackend<Graphs, cudaStream_t> && Tunable<Graphs, cudaStream_t>);
 
 }  // namespace reprise::detail::cuda

@@ -86,11 +86,6 @@ const auto& entry_for(const Table& table, const Attribute& attribute) {
                          ", which this version does not know; use a newer reprise"));
 }
 
-inline bool has_attribute(const KernelOp& op, std::string_view name) {
-  return std::any_of(op.attributes.begin(), op.attributes.end(),
-                     [&](const Attribute& attribute) { return attribute.name == name; });
-}
-
 inline std::vector<Attribute> read_attributes(CUgraphNode node) {
   std::vector<Attribute> found;
   for (const LaunchAttribute& entry : launch_attributes) {

@@ -112,34 +112,7 @@ struct REPRISE_DETAIL_VISIBLE Modules {
     return std::nullopt;  // no recorder saw the code
   }
 
-  static LoadedCode load_code(const Code& code) {
-    const RelaxedCaptureMode relaxed;
-    auto loaded = std::make_shared<Loaded>();
-    LoadedCode result{{}, {}, loaded};
-    for (const Module& module : code.modules) {
-      CUmodule handle = nullptr;
-      const CUresult status = driver().cuModuleLoadData(&handle, module.image->data());
-      if (status == CUDA_ERROR_NO_BINARY_FOR_GPU || status == CUDA_ERROR_INVALID_IMAGE ||
-          status == CUDA_ERROR_INVALID_SOURCE) {
-        throw IncompatibleDevice(
-            "the driver refuses a cubin in the file, so it was built for another GPU or by a "
-            "newer toolkit; update the driver, or save the executable again on this machine");
-      }
-      check(status, "cuModuleLoadData");
-      loaded->modules.push_back(handle);
-      result.modules.push_back(handle);
-      CubinRegistry::instance().add({module.image, current_context(), handle});
-    }
-    for (const Kernel& kernel : code.kernels) {
-      CUfunction function = nullptr;
-      check(driver().cuModuleGetFunction(&function, loaded->modules.at(kernel.module.value_or(0)),
-                                         kernel.name.c_str()),
-            "finding the kernel " + kernel.name);
-      write_attributes(function, kernel.attributes);
-      result.kernels.push_back(function);
-    }
-    return result;
-  }
+  static LoadedCode load_code(const Code& code) { return load_images(code, code.modules); }
 
   /// Empty if the driver does not know the name.
   static Range find_variable(ModuleHandle module, const std::string& name) {
@@ -172,7 +145,7 @@ struct REPRISE_DETAIL_VISIBLE Modules {
     return {};
   }
 
- private:
+ protected:
   struct Loaded {
     Loaded() = default;
     Loaded(const Loaded&) = delete;
@@ -188,6 +161,37 @@ struct REPRISE_DETAIL_VISIBLE Modules {
 
     std::vector<CUmodule> modules;
   };
+
+  /// Loads `images` in place of the code's own, which are what `save` will find.
+  static LoadedCode load_images(const Code& code, std::span<const Module> images) {
+    const RelaxedCaptureMode relaxed;
+    auto loaded = std::make_shared<Loaded>();
+    LoadedCode result{{}, {}, loaded};
+    for (const Module& module : images) {
+      CUmodule handle = nullptr;
+      const CUresult status = driver().cuModuleLoadData(&handle, module.image->data());
+      if (status == CUDA_ERROR_NO_BINARY_FOR_GPU || status == CUDA_ERROR_INVALID_IMAGE ||
+          status == CUDA_ERROR_INVALID_SOURCE) {
+        throw IncompatibleDevice(
+            "the driver refuses a cubin in the file, so it was built for another GPU or by a "
+            "newer toolkit; update the driver, or save the executable again on this machine");
+      }
+      check(status, "cuModuleLoadData");
+      loaded->modules.push_back(handle);
+      CubinRegistry::instance().add(
+          {code.modules[result.modules.size()].image, current_context(), handle});
+      result.modules.push_back(handle);
+    }
+    for (const Kernel& kernel : code.kernels) {
+      CUfunction function = nullptr;
+      check(driver().cuModuleGetFunction(&function, loaded->modules.at(kernel.module.value_or(0)),
+                                         kernel.name.c_str()),
+            "finding the kernel " + kernel.name);
+      write_attributes(function, kernel.attributes);
+      result.kernels.push_back(function);
+    }
+    return result;
+  }
 
   /// Kernels by their module.
   struct Grouped {
@@ -235,6 +239,7 @@ struct REPRISE_DETAIL_VISIBLE Modules {
     return std::make_shared<const Bytes>(std::move(*trimmed));
   }
 
+ private:
   /// A kernel's registers, thread limit, memory sizes and parameter layout, as the driver reports
   /// them. Empty if a query fails.
   static std::vector<std::uint64_t> resources_of(CUmodule module, const std::string& kernel) {

@@ -46,6 +46,7 @@ class Digest {
   void variants(const Function& function) {
     if (variants_in_ == VariantsIn::json) put(*function.variants);
   }
+  static void tunings(const Function& /*function*/) {}
   void sample(const SavedFunction& function) {
     const std::optional<Sample>& call = function.sample;
     put(call.has_value());
@@ -91,6 +92,7 @@ class Digest {
   }
 
   void put(const Record auto& record) { list_fields(record, *this); }
+  void put(Trigger trigger) { put(static_cast<int>(trigger)); }
   void put(DType dtype) { put(name_of(dtype)); }
   void put(Role role) { put(name_in_file(role)); }
   void put(Origin origin) { put(name_in_file(origin)); }
@@ -110,6 +112,12 @@ class Digest {
 inline std::uint32_t checksum(const SavedContext& context) {
   Digest digest;
   digest.add(context);
+  return digest.value();
+}
+
+inline std::uint32_t checksum(const std::vector<Tuning>& tunings) {
+  Digest digest;
+  digest.add(tunings);
   return digest.value();
 }
 

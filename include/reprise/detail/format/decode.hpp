@@ -4,6 +4,7 @@
 // `validate`.
 
 #include <reprise/detail/base/text.hpp>
+#include <reprise/detail/format/checksum.hpp>
 #include <reprise/detail/format/document.hpp>
 #include <reprise/detail/format/fields.hpp>
 #include <reprise/detail/format/json_value.hpp>
@@ -107,6 +108,13 @@ class Decoder {
     if (document_.variants_in() == VariantsIn::json) required("variants", function.variants.edit());
   }
 
+  void tunings(Function& function) const {
+    if (!in_.find("tunings") && !in_.find("tunings_crc32c")) return;
+    required("tunings", function.tunings);
+    if (in_["tunings_crc32c"].hexadecimal<std::uint32_t>() != checksum(function.tunings))
+      in_["tunings"].refuse("does not match its checksum");
+  }
+
   /// Leaves the inputs and the outcomes' contents empty.
   void sample(SavedFunction& function) const {
     const std::optional<JsonValue> in = in_.find("sample");
@@ -163,6 +171,14 @@ class Decoder {
   }
   static void read(JsonValue in, Source& source) {
     source = static_cast<Source>(in.one_of(source_names));
+  }
+
+  static void read(JsonValue in, std::vector<Trigger>& triggers) {
+    for (const char digit : in.string()) {
+      const std::size_t number = digit_values[bits_as<std::uint8_t>(digit)];
+      if (number >= all_triggers.size()) in.refuse("is not made of the digits 0, 1 and 2");
+      triggers.push_back(all_triggers[number]);
+    }
   }
 
   static void read(JsonValue in, Shape& shape) {

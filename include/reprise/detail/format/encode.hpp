@@ -87,6 +87,12 @@ class Encoder {
     out_.json("variants", fields.out_.str());
   }
 
+  void tunings(const Function& function) {
+    if (function.tunings.empty()) return;
+    required("tunings", function.tunings);
+    hexadecimal("tunings_crc32c", checksum(function.tunings));
+  }
+
   void sample(const SavedFunction& function) {
     if (!function.sample) return;
     const Sample& call = *function.sample;
@@ -127,6 +133,11 @@ class Encoder {
   static std::string print(Origin origin) { return json_string(name_in_file(origin)); }
   static std::string print(Feature feature) { return json_string(name_in_file(feature)); }
   static std::string print(Source source) { return json_string(name_in_file(source)); }
+  static std::string print(const std::vector<Trigger>& triggers) {
+    std::string digits;
+    for (const Trigger each : triggers) digits += hex(static_cast<std::uint64_t>(each), 1);
+    return json_string(digits);
+  }
   static std::string print(const Shape& shape) { return json_integers(shape); }
   static std::string print(const std::array<std::uint32_t, 3>& size) { return json_integers(size); }
 

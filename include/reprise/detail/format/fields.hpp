@@ -11,6 +11,7 @@
 //   blob()                        The number of the blob that holds the record's contents.
 //   nodes(plan)                   A plan's nodes, each with its relocations.
 //   variants(function)            A function's variants, or the number of the blob that holds them.
+//   tunings(function)             Hints, which a reader may ignore. They have their own checksum.
 //   sample(function)              A function's sample and its outcomes, if it has one.
 //   functions(functions)          A bundle's functions, each with the fields of `list_member`.
 
@@ -156,6 +157,16 @@ void list_fields(Is<Variant> auto& variant, auto& field) {
   field.optional("varying", variant.varying);
 }
 
+void list_fields(Is<Tuning> auto& tuning, auto& field) {
+  field.optional("chains", tuning.chains, 1);
+  field.optional("early_launch", tuning.early_launch);
+  field.optional("triggers", tuning.triggers);
+  field.optional("captured_ns", tuning.captured_ns);
+  field.optional("optimized_ns", tuning.optimized_ns);
+  field.optional("captured_scratch_bytes", tuning.captured_arena_bytes);
+  field.optional("kept_because", tuning.kept_because);
+}
+
 void list_fields(Is<SavedContext> auto& context, auto& field) {
   field.optional("multiprocessors", context.multiprocessors);
   field.optional("stack_bytes", context.limits.stack_bytes);
@@ -178,6 +189,7 @@ void list_work(Is<SavedFunction> auto& function, auto& field) {
   field.variants(function);
   field.required("variant_of", function.variant_of.runs);
   field.required("place_of", function.place_of.runs);
+  field.tunings(function);
   field.sample(function);
 }
 

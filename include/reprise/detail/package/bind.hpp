@@ -9,6 +9,7 @@
 #include <reprise/detail/program/bundle.hpp>
 #include <reprise/detail/runtime/engine.hpp>
 #include <reprise/detail/runtime/guards.hpp>
+#include <reprise/detail/runtime/patched_code.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -68,12 +69,40 @@ void upload_contents(const FileReader& file, const std::vector<View<B>>& views, 
   uploader.send(pieces, read, meanwhile);
 }
 
+/// For each kernel of a package, its trigger, if these functions always launch it early with one.
+inline std::vector<std::optional<Trigger>> common_triggers(
+    const Package& package, std::span<const SavedFunction> functions) {
+  std::vector<std::optional<Trigger>> triggers(package.code.kernels.size());
+  std::vector<bool> seen(triggers.size());
+  for (const SavedFunction& function : functions) {
+    const std::vector<std::uint32_t> kernels = kernels_of(package, function);
+    for (std::size_t i = 0; i < function.variants->size(); ++i) {
+      const bool early = !function.tunings.empty() && function.tunings[i].early_launch;
+      for (const std::uint32_t own : kernels_in((*function.variants)[i].first.graph)) {
+        const auto wanted =
+            early ? std::optional(function.tunings[i].trigger_of(own)) : std::nullopt;
+        std::optional<Trigger>& common = triggers[kernels[own]];
+        common = !seen[kernels[own]] || common == wanted ? wanted : std::nullopt;
+        seen[kernels[own]] = true;
+      }
+    }
+  }
+  return triggers;
+}
+
+inline std::vector<KernelHandle> handles_of(const LoadedCode& code,
+                                            const std::vector<std::uint32_t>& kernels) {
+  std::vector<KernelHandle> handles;
+  handles.reserve(kernels.size());
+  for (const std::uint32_t kernel : kernels) handles.push_back(code.kernels[kernel]);
+  return handles;
+}
+
 /// Gives a function the kernels of `code` that it lists.
 template <Backend B>
 void bind_code(Bindings<B>& bindings, const LoadedCode& code,
                const std::vector<std::uint32_t>& kernels) {
-  bindings.kernels.clear();
-  for (const std::uint32_t kernel : kernels) bindings.kernels.push_back(code.kernels[kernel]);
+  bindings.kernels = handles_of(code, kernels);
   bindings.hold(code.owner);
   if (bindings.origins_known) return;
   // Release 0.1 did not know which variables kernels write.
@@ -143,15 +172,22 @@ Engines<B> make_engines(std::vector<EngineParts> parts, std::vector<Bindings<B>>
 
 /// Loads some of the file's functions on the current device, with the contents of their buffers.
 template <Backend B>
-Engines<B> bind(const FileReader& file, std::span<const SavedFunction> functions, int device) {
+Engines<B> bind(const FileReader& file, std::span<const SavedFunction> functions, int device,
+                bool early_launch = true) {
   const Package& package = file.package();
   const std::vector<bool> used = buffers_used_by(package, functions);
   std::vector<View<B>> buffers = allocate_buffers<B>(package.buffers, used, device);
   LoadedCode code;
+  PatchedCode<B> patched;
+  const auto load_code = [&] {
+    const auto tuned = early_launch ? functions : functions.first(0);
+    code = patched.load(package.code, common_triggers(package, tuned));
+    for (const SavedFunction& saved : tuned)
+      patched.add(saved, handles_of(code, kernels_of(package, saved)));
+  };
   {
     Uploader<B> uploader(device);
-    upload_contents(file, buffers, false, uploader,
-                    [&] { code = B::Graphs::load_code(package.code); });
+    upload_contents(file, buffers, false, uploader, load_code);
     try {
       find_variables(package.buffers, used, code, device, buffers);
     } catch (const FormatError& error) {
@@ -172,6 +208,7 @@ Engines<B> bind(const FileReader& file, std::span<const SavedFunction> functions
   for (const SavedFunction& saved : functions) {
     bindings.push_back(bind_function(package, saved, code, buffers, device));
     if (!package.context && !package.bundle) doubt_unnamed_state(file, bindings.back());
+    patched.give_to(bindings.back());
     parts.push_back({static_cast<const Function&>(saved), saved.metadata, saved.outcomes});
     if (has_given_sample(package, saved)) {
       parts.back().function.sample->given =

@@ -80,6 +80,7 @@ class Cloner {
       code_ = B::Graphs::load_code(bundle_.whole.package.code);
     }
     const std::vector<View<B>> blocks = copy_blocks();
+    PatchedCode<B> patched;
     for (std::size_t i = 0; i < bundle_.functions.size(); ++i) {
       Bindings<B>& bindings = bundle_.functions[i];
       const SavedFunction& function = bundle_.whole.package.functions[i];
@@ -93,7 +94,10 @@ class Cloner {
       std::erase_if(bindings.held, [&](const StorageUse<B>& use) {
         return holds_old_code || !only_reads(use.touch.access);
       });
-      if (reload) bind_code(bindings, code_, function.kernels);
+      if (!reload) continue;
+      bind_code(bindings, code_, function.kernels);
+      if (!bindings.patched.empty()) patched.add(function, bindings.kernels);
+      patched.give_to(bindings);
     }
     return std::move(bundle_.functions);
   }

@@ -54,6 +54,7 @@ struct LoadRequest {
   int device = 0;
   bool verify = true;
   bool fewer_multiprocessors = false;
+  bool early_launch = true;
 };
 
 template <Backend B>

@@ -103,7 +103,7 @@ Engines<B> load_engines(const FileReader& file, std::span<const SavedFunction> f
     const auto no_captures = StreamRegistry<B>::hold_off_captures();
     B::Graphs::raise_limits(package.context->limits);
   }
-  Engines<B> engines = bind<B>(file, functions, device);
+  Engines<B> engines = bind<B>(file, functions, device, request.early_launch);
   check_and_prepare<B>(file, engines, request.verify && package.context);
   return engines;
 }

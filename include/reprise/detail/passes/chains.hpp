@@ -28,12 +28,12 @@ class ChainScheduler {
  public:
   using Time = std::chrono::nanoseconds;
 
-  /// What it costs to wait for a node of another chain.
-  static constexpr Time wait = std::chrono::microseconds(2);
-
-  /// `times` are those of the nodes. The edges are as in a `Graph`.
-  ChainScheduler(std::span<const Time> times, std::span<const Edge> dependencies)
+  /// `times` are those of the nodes, and `wait` is what it costs to wait for another chain. The
+  /// edges are as in a `Graph`.
+  ChainScheduler(std::span<const Time> times, std::span<const Edge> dependencies,
+                 Time wait = std::chrono::microseconds(2))
       : times_(times),
+        wait_(wait),
         dependencies_(dependencies),
         needs_(times.size()),
         to_end_(times.begin(), times.end()) {
@@ -67,7 +67,7 @@ class ChainScheduler {
 
   /// The earliest that another chain can go on from a node.
   [[nodiscard]] Time seen_elsewhere(std::uint32_t node, std::span<const Slot> slots) const {
-    return slots[node].start + times_[node] + wait;
+    return slots[node].start + times_[node] + wait_;
   }
 
   /// Puts each node in turn on the chain where it starts soonest.
@@ -128,6 +128,7 @@ class ChainScheduler {
   }
 
   std::span<const Time> times_;
+  Time wait_;
   std::span<const Edge> dependencies_;
   std::vector<std::vector<std::uint32_t>> needs_;
   std::vector<Time> to_end_;  // the longest path from each node's start

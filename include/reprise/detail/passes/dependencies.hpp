@@ -22,11 +22,13 @@ class ConflictFinder {
       : nodes_(nodes),
         all_(nodes),
         unbounded_(nodes),
+        pollers_(nodes),
         input_readers_(nodes),
         buffer_writers_(nodes) {}
 
   NodeSet add(std::uint32_t node, const Footprint& footprint) {
     NodeSet rivals = footprint.unbounded ? all_ : unbounded_;
+    if (footprint.polls) rivals |= pollers_;
     if (footprint.reads_input) rivals |= buffer_writers_;
     if (footprint.writes_buffer) rivals |= input_readers_;
     for (const std::uint32_t place : footprint.read) rivals |= users_of(place).writers;
@@ -34,6 +36,7 @@ class ConflictFinder {
 
     all_.insert(node);
     if (footprint.unbounded) unbounded_.insert(node);
+    if (footprint.polls) pollers_.insert(node);
     if (footprint.reads_input) input_readers_.insert(node);
     if (footprint.writes_buffer) buffer_writers_.insert(node);
     for (const std::uint32_t place : footprint.read) users_of(place).all.insert(node);
@@ -56,6 +59,7 @@ class ConflictFinder {
   std::size_t nodes_;
   NodeSet all_;
   NodeSet unbounded_;
+  NodeSet pollers_;
   NodeSet input_readers_;
   NodeSet buffer_writers_;
   std::unordered_map<std::uint32_t, Users> users_;
@@ -85,12 +89,14 @@ inline std::vector<Edge> true_dependencies(const Graph& graph,
   return edges;
 }
 
-/// Whether an unbounded node has no order with some other. Those two may wait for each other, so
-/// they must stay free to run at once.
-inline bool has_unbounded_branch(const Graph& graph, std::span<const Footprint> footprints) {
+/// Whether a node that is unbounded or polls has no order with some other, or only waits for
+/// another to start. Those two may wait for each other, so they must stay free to run at once.
+inline bool may_need_overlap(const Graph& graph, std::span<const Footprint> footprints) {
+  const auto waits_for_start = [](const Edge& edge) { return edge.from_port > programmatic; };
+  if (std::ranges::any_of(graph.edges, waits_for_start)) return true;
   const std::vector<NodeSet> ancestors = ancestors_of(graph.nodes.size(), graph.edges);
   for (std::uint32_t node = 0; node < footprints.size(); ++node) {
-    if (!footprints[node].unbounded) continue;
+    if (!footprints[node].unbounded && !footprints[node].polls) continue;
     for (std::uint32_t other = 0; other < footprints.size(); ++other) {
       if (other != node && !ancestors[node].contains(other) && !ancestors[other].contains(node))
         return true;

@@ -40,6 +40,10 @@ class Packer {
     variant_of_.push(static_cast<std::int64_t>(index));
     place_of_.push(static_cast<std::int64_t>(variant.count++));
     arena_bytes_ = std::max(arena_bytes_, plan.arena_bytes);
+    if (plan.tuning && variant.first.tuning) {
+      std::uint64_t& largest = variant.first.tuning->captured_arena_bytes;
+      largest = std::max(largest, plan.tuning->captured_arena_bytes);
+    }
     variant.ends.last = shapes_++;
   }
 
@@ -47,6 +51,7 @@ class Packer {
   std::vector<Ends> finish(Function& function) && {
     std::vector<Ends> ends;
     for (Open& open : variants_) {
+      if (auto tuning = std::exchange(open.first.tuning, {})) function.tunings.push_back(*tuning);
       Variant& variant = function.variants.edit().emplace_back(Variant{std::move(open.first)});
       for (auto& [field, builder] : open.series) {
         variant.varying.push_back({field, std::move(builder).finish()});

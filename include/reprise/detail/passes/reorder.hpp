@@ -21,6 +21,8 @@ struct NodeOrder {
   std::vector<std::uint32_t> numbers;  ///< Each node's new number.
   std::vector<Edge> edges;             ///< Between the new numbers, as in a `Graph`.
 
+  bool operator==(const NodeOrder&) const = default;
+
   /// Whether each of these edges, which are between the old numbers, still follows from its own.
   [[nodiscard]] bool keeps(std::span<const Edge> required) const {
     const std::vector<NodeSet> ancestors = ancestors_of(numbers.size(), edges);

@@ -63,6 +63,8 @@ struct Function {
   Series place_of{};              ///< For each shape, its position among that variant's shapes.
   std::uint64_t arena_bytes = 0;  ///< The largest arena that any shape needs.
   std::optional<Sample> sample{};
+  /// For each variant, in place of its plan's. There are none unless the function was optimized.
+  std::vector<Tuning> tunings{};
   bool operator==(const Function&) const = default;
 };
 

@@ -11,6 +11,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <type_traits>
 #include <utility>
 #include <variant>
@@ -40,6 +41,11 @@ struct KernelOp {
   std::vector<Attribute> attributes{};
   bool operator==(const KernelOp&) const = default;
 };
+
+inline bool has_attribute(const KernelOp& op, std::string_view name) {
+  return std::any_of(op.attributes.begin(), op.attributes.end(),
+                     [&](const Attribute& attribute) { return attribute.name == name; });
+}
 
 /// Copies `depth` planes of `height` rows. The parameters are two words:
 /// target, then source.
@@ -126,6 +132,9 @@ struct Edge {
   auto operator<=>(const Edge&) const = default;
 };
 
+/// The type of an edge whose target may start early, and the port that such an edge leaves by.
+inline constexpr std::uint8_t programmatic = 1;
+
 /// Nodes are in an order in which they can run: each edge has `from < to`.
 /// Edges are sorted.
 struct Graph {
@@ -143,6 +152,15 @@ std::uint32_t intern(std::vector<T>& table, const std::type_identity_t<T>& item)
   auto found = std::find(table.begin(), table.end(), item);
   if (found == table.end()) found = table.insert(table.end(), item);
   return static_cast<std::uint32_t>(found - table.begin());
+}
+
+/// The numbers of the kernels that a graph runs, each once.
+inline std::vector<std::uint32_t> kernels_in(const Graph& graph) {
+  std::vector<std::uint32_t> kernels;
+  for (const Node& node : graph.nodes) {
+    if (const KernelOp* op = kernel_op(node)) intern(kernels, op->kernel);
+  }
+  return kernels;
 }
 
 /// A captured graph, with the addresses that it had during the capture.

@@ -3,9 +3,11 @@
 // The work for one shape, ready to be given addresses.
 
 #include <reprise/detail/program/graph.hpp>
+#include <reprise/detail/program/tuning.hpp>
 #include <reprise/shape.hpp>
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 namespace reprise::detail {
@@ -36,7 +38,8 @@ struct Plan {
   std::vector<Relocation> relocations;  ///< Sorted by node, then offset.
   std::vector<Shape> outputs;
   std::uint64_t arena_bytes = 0;
-  std::uint64_t draws = 0;  ///< How far a call advances the generator.
+  std::uint64_t draws = 0;         ///< How far a call advances the generator.
+  std::optional<Tuning> tuning{};  ///< None unless it was optimized.
   bool operator==(const Plan&) const = default;
 };
 

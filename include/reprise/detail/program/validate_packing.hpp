@@ -61,6 +61,9 @@ inline std::vector<Members> check_numbering(const Function& function) {
   const Series& variant_of = function.variant_of;
   const Series& place_of = function.place_of;
   require(!function.variants->empty(), "there are no variants");
+  require(function.tunings.empty() || function.tunings.size() == function.variants->size(),
+          "there are ", function.tunings.size(), " tunings for ", function.variants->size(),
+          " variants");
   check_series(variant_of, shapes, {0, std::ssize(*function.variants) - 1}, "variants");
   check_series(place_of, shapes, {}, "places");
 

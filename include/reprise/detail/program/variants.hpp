@@ -82,7 +82,8 @@ inline bool same_structure(const Plan& a, const Plan& b) {
     return x == y;
   };
   const auto same_rank = [](const Shape& x, const Shape& y) { return x.rank() == y.rank(); };
-  return std::equal(a.relocations.begin(), a.relocations.end(), b.relocations.begin(),
+  return same_launch(a.tuning, b.tuning) &&
+         std::equal(a.relocations.begin(), a.relocations.end(), b.relocations.begin(),
                     b.relocations.end(), same_word) &&
          std::equal(a.outputs.begin(), a.outputs.end(), b.outputs.begin(), b.outputs.end(),
                     same_rank) &&
@@ -91,10 +92,11 @@ inline bool same_structure(const Plan& a, const Plan& b) {
 
 /// The plan of shape number `shape`, exactly as it was added.
 inline Plan unpack(const Function& function, std::uint64_t shape) {
-  const Variant& variant =
-      function.variants->at(static_cast<std::size_t>(function.variant_of[shape]));
+  const auto index = static_cast<std::size_t>(function.variant_of[shape]);
+  const Variant& variant = function.variants->at(index);
   const auto place = static_cast<std::uint64_t>(function.place_of[shape]);
   Plan plan = variant.first;
+  if (!function.tunings.empty()) plan.tuning = function.tunings[index];
   auto next = variant.varying.begin();
   std::uint64_t field = 0;
   for_each_number(plan, [&](auto& number) {

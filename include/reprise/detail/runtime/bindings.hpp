@@ -4,6 +4,7 @@
 #include <reprise/detail/base/text.hpp>
 #include <reprise/detail/device/view.hpp>
 #include <reprise/detail/program/buffer.hpp>
+#include <reprise/detail/program/tuning.hpp>
 #include <reprise/detail/runtime/graphs.hpp>
 
 #include <algorithm>
@@ -72,6 +73,7 @@ struct Bindings {
   /// Memory that it shares with other functions of a bundle, and that one of them writes. Each call
   /// locks these storages, even to read, so that no write comes between its ordering and launch.
   std::vector<StorageUse<B>> guards{};
+  PatchedKernels patched{};  ///< For plans that launch early. With none, they launch as usual.
 
   bool origins_known = true;  ///< False if it came from a file that does not record them.
 

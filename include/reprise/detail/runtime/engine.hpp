@@ -356,6 +356,7 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
   [[gnu::cold, gnu::noinline]] void call_nested(Call& call, std::uint64_t shape, Stream& stream) {
     const std::vector<Parameter>& inputs = function_.signature.inputs;
     Plan nested = plan(shape);
+    nested.tuning.reset();  // an outer file must get the kernels as they were compiled
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       if (inputs[i].scalar && call.arguments[i].view && !read_scalar_from_memory(nested, i))
         refuse_tensor_for_scalar(function_.signature, inputs[i]);

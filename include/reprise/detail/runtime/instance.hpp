@@ -4,6 +4,7 @@
 #include <reprise/detail/base/philox.hpp>
 #include <reprise/detail/base/small_vector.hpp>
 #include <reprise/detail/device/stream_state.hpp>
+#include <reprise/detail/passes/early_launch.hpp>
 #include <reprise/detail/program/plan.hpp>
 #include <reprise/detail/runtime/bindings.hpp>
 
@@ -63,9 +64,9 @@ class CallValues {
 template <Backend B>
 class Instance {
  public:
-  /// The bindings' kernels must stay as they are while this lives.
   Instance(Plan plan, std::size_t inputs, const Bindings<B>& bindings)
       : plan_(std::move(plan)), kernels_(bindings.kernels) {
+    if (plan_.tuning) launch_early(plan_.graph, *plan_.tuning, bindings.patched, kernels_);
     for (const Relocation& relocation : std::exchange(plan_.relocations, {})) {
       Bytes& params = plan_.graph.nodes[relocation.node].params;
       const auto addend = static_cast<std::uint64_t>(relocation.addend);
@@ -110,8 +111,13 @@ class Instance {
 
   /// Adds the work to the graph that `stream` is capturing.
   void add_to_capture(const CallValues& values, typename B::Stream stream) && {
+    if (!plan_.graph.nodes.empty()) B::Graphs::add_to_capture(stream, graph_for(values), kernels_);
+  }
+
+  /// The graph of one call. Do not launch the instance afterwards.
+  const Graph& graph_for(const CallValues& values) {
     for (const Patch& patch : patches_) patch.apply(values.slots());
-    if (!plan_.graph.nodes.empty()) B::Graphs::add_to_capture(stream, plan_.graph, kernels_);
+    return plan_.graph;
   }
 
  private:
@@ -144,7 +150,7 @@ class Instance {
   std::vector<Patch> patches_;
   std::optional<typename B::Graphs::Instance> native_;
   Plan plan_;
-  std::span<const KernelHandle> kernels_;
+  std::vector<KernelHandle> kernels_;
 };
 
 }  // namespace reprise::detail

@@ -1,33 +1,32 @@
 #pragma once
 
-#include <reprise/bench/seconds.hpp>
-#include <reprise/stream.hpp>
-
 #include <algorithm>
 #include <chrono>
 #include <condition_variable>
 #include <memory>
 #include <mutex>
 
-namespace reprise::bench::detail {
+namespace reprise::detail {
 
 /// Holds back a stream's later work until it is opened or destroyed. A host that waits for that
 /// work would wait for ever, so the gate also opens by itself after a time.
 ///
 /// It is a host callback, which needs no nvcc and takes no multiprocessor.
-class Gate {
+class StreamGate {
  public:
-  template <DeviceTag Tag>
-  Gate(const Stream<Tag>& stream, Seconds timeout) {
+  using Seconds = std::chrono::duration<double>;
+
+  /// `stream.enqueue(function)` must queue a call on the host.
+  StreamGate(const auto& stream, Seconds timeout) {
     const Seconds wait = std::min<Seconds>(timeout, std::chrono::hours{24});  // cannot overflow
     stream.enqueue([latch = latch_, wait] {
       std::unique_lock lock{latch->mutex};
       latch->timed_out = !latch->changed.wait_for(lock, wait, [&] { return latch->open; });
     });
   }
-  Gate(const Gate&) = delete;
-  Gate& operator=(const Gate&) = delete;
-  ~Gate() { open(); }
+  StreamGate(const StreamGate&) = delete;
+  StreamGate& operator=(const StreamGate&) = delete;
+  ~StreamGate() { open(); }
 
   /// Opens the gate. Returns false if it had already timed out.
   bool open() noexcept {
@@ -48,4 +47,4 @@ class Gate {
   std::shared_ptr<Latch> latch_ = std::make_shared<Latch>();
 };
 
-}  // namespace reprise::bench::detail
+}  // namespace reprise::detail
