@@ -9,7 +9,7 @@ from collections import defaultdict
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-MODELS = ("resnet18", "googlenet", "mobilenet", "smollm2", "encoder", "chain", "resnet18_batch64")
+MODELS = ("resnet18", "googlenet", "mobilenet", "smollm2", "encoder", "chain")
 TARGETS = {
     "resnet18": 1.3,
     "googlenet": 1.7,
@@ -80,7 +80,7 @@ def meets_target(name: str, figures: dict[str, float]) -> bool:
 
 
 def main() -> int:
-    every = [*MODELS, *(f"{name}_compiled" for name in MODELS)]
+    every = [*MODELS, *(f"{name}_compiled" for name in MODELS), "resnet18_batch64"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="where each model gets a folder of its name")
     parser.add_argument("--models", nargs="+", choices=every, default=every, metavar="MODEL")
