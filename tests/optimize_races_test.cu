@@ -8,6 +8,7 @@
 #include <limits>
 #include <span>
 #include <tuple>
+#include <vector>
 
 #include "support/functions.hpp"
 #include "support/optimizing.hpp"
@@ -38,6 +39,13 @@ __global__ void write_slowly(float* target, const float* source) {
 
 __global__ void copy_one(float* target, const float* source) { *target = *source; }
 
+__global__ void write_third_slowly(float* target, const float* source) {
+  dawdle();
+  target[2] = *source + 1;
+}
+
+__global__ void copy_previous(float* target, const float* source) { *target = source[-1]; }
+
 __device__ float talked_through;
 __constant__ float constant_value;
 
@@ -53,9 +61,6 @@ __global__ void read_inverted(float* target, std::uint64_t inverted) {
 }
 __global__ void read_offset(float* target, const float* base, const std::int64_t* offset) {
   *target = base[*offset];
-}
-__global__ void write_offset(std::int64_t* offset, const float* base, const float* other) {
-  *offset = other - base;
 }
 __global__ void read_texture(float* target, cudaTextureObject_t texture) {
   *target = tex1Dfetch<float>(texture, 0);
@@ -185,15 +190,19 @@ TEST_CASE("race: kernels may talk through a table of pointers", "[optimize]") {
   check_adds_one(fast);
 }
 
-TEST_CASE("race: kernels may talk through the distance between two temporaries", "[optimize]") {
+TEST_CASE("race: kernels may talk through the distance between two tensors", "[optimize]") {
   require_saving<Gpu>();
-  check_adds_one(racing([](const float* x, float* out) {
-    const Tensor between = rp::empty<float>({1});
-    const auto offset = rp::empty<std::int64_t>({1});
-    once(write_offset, offset.data(), x, between.data());
-    once(write_slowly, between.data(), x);
-    once(read_offset, out, x, offset.data());
-  }));
+  const Tensor state = floats<Gpu>({0});
+  const Tensor base = floats<Gpu>({0});
+  const auto offset = rp::zeros<std::int64_t>({1});
+  const auto fast = racing(
+      [&](const float* x, float* out) {
+        once(write_slowly, state.data(), x);
+        once(read_offset, out, base.as_const().data(), offset.as_const().data());
+      },
+      {.weights = {{"base", base}, {"offset", offset}}, .state = {{"state", state}}});
+  rp::copy(offset, std::vector<std::int64_t>{state.data() - base.data()});
+  check_adds_one(fast);
 }
 
 TEST_CASE("race: kernels may talk through an encoded pointer", "[optimize]") {
@@ -227,13 +236,13 @@ TEST_CASE("race: kernels may talk through a texture", "[optimize]") {
 
 TEST_CASE("race: overlapping slices are one place", "[optimize]") {
   require_saving<Gpu>();
-  const Tensor whole = floats<Gpu>({0, 0, 0});
-  const Tensor front = whole.slice(0, 2);
-  const Tensor back = whole.slice(1, 3);
+  const Tensor whole = floats<Gpu>({0, 0, 0, 0});
+  const Tensor front = whole.slice(0, 3);
+  const Tensor back = whole.slice(2, 4);
   check_adds_one(compiled_then_loaded(racing(
       [&](const float* x, float* out) {
-        once(write_slowly, front.data() + 1, x);
-        once(copy_one, out, back.data());
+        once(write_third_slowly, front.data(), x);
+        once(copy_previous, out, back.data() + 1);
       },
       {.state = {{"front", front}, {"back", back}}})));
 }

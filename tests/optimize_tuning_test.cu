@@ -226,6 +226,19 @@ TEST_CASE("adopt runs branches side by side if it is given their temporaries", "
   for (const float input : {5.F, 6.F, 7.F})
     CHECK(values(fast(floats<Gpu>({input}))) == Values{2 * input + 2});
 
+  // An input that lies in scratch, which the graph then reuses, is copied.
+  const auto reusing = [&] {
+    rp::launch(add_one_slowly, {1, 1}, left, start);
+    rp::launch(add_one_slowly, {1, 1}, right, start);
+    rp::launch(add_one_slowly, {1, 1}, start, left);
+    rp::for_each_index(1, Accumulate{start.data(), right.data()});
+    rp::copy(y, start);
+  };
+  rp::copy(start, x);
+  const auto copying = adopt_work<Gpu>(reusing, {{"x", start}}, {{"y", y}}, options);
+  CHECK(critical_path_of(copying) == (given ? 5 : 6));
+  CHECK(values(copying(floats<Gpu>({5}))) == Values{13});
+
   options.temporaries = {x};
   CHECK_ERROR(adopt_work<Gpu>(work, {{"x", x}}, {{"y", y}}, options), rp::ArgumentError,
               "temporary 0 does not lie within");

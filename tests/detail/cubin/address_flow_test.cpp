@@ -55,13 +55,13 @@ TEST_CASE("a kernel's code says which pointers it may write through", "[cubin]")
   CHECK(flow_of("writes_through_shuffle") == "wr");
   CHECK(flow_of("writes_in_callee") == "wwr");
   CHECK(flow_of("asserts") == "wr");
-  CHECK(flow_of("gathers") == "wrr indexes");
+  CHECK(flow_of("appends") == "ww indexes polls");
   CHECK(flow_of("counts") == "w polls");
   CHECK(flow_of("watches") == "wr polls");
 }
 
 TEST_CASE("a kernel that can reach past its parameters is unbounded", "[cubin]") {
-  for (const char* kernel : {"follows", "follows_with_offset", "follows_packed",
+  for (const char* kernel : {"gathers", "follows", "follows_with_offset", "follows_packed",
                              "follows_through_shared", "calls_pointer", "reads_variable",
                              "reads_constant", "reads_texture", "prints", "allocates"}) {
     CAPTURE(kernel);

@@ -74,6 +74,8 @@ __global__ void loops(float* out, unsigned count) {
 
 __global__ void counts(unsigned* count) { atomicAdd(count, threadIdx.x); }
 
+__global__ void appends(float* list, unsigned* count) { list[atomicAdd(count, threadIdx.x)] = 1; }
+
 __global__ void watches(float* out, const volatile float* in) { *out = *in; }
 
 __global__ void asserts(float* out, const float* in) {

@@ -86,7 +86,7 @@ class Adopter {
     }
     const auto anchors = anchors_for(reasons, [&](std::size_t i) { return keep(i); });
     Packer packer;
-    packer.add(request_.optimize ? optimized(anchors, reasons) : lower(schedule(), anchors));
+    packer.add(request_.optimize ? optimized(anchors) : lower(schedule(), anchors));
     std::move(packer).finish(function_);
     for (std::size_t i = 0; i < reasons.size(); ++i) parameter(i).copied_because = reasons[i];
     function_.sample =
@@ -116,13 +116,7 @@ class Adopter {
                       [](Address /*address*/) { return false; });
   }
 
-  /// A copy that only a trial called for hides a pointer, and with it what some kernel touches.
-  Plan optimized(std::span<const Anchor> anchors, const CopyReasons& reasons) {
-    if (!std::ranges::equal(reasons, evident_, {}, &std::string::empty, &std::string::empty)) {
-      Plan plan = lower(schedule(), anchors);
-      plan.tuning = as_captured(plan, kept::hidden_pointer);
-      return plan;
-    }
+  Plan optimized(std::span<const Anchor> anchors) {
     std::vector<Range> temporaries = request_.temporaries;
     for (const Anchor& copied : temporaries.empty() ? anchors.first(0) : anchors)
       temporaries.push_back(arguments_[copied.allocation].range());
@@ -164,10 +158,9 @@ class Adopter {
   CopyReasons prove() {
     find_memory();
     Judge<B> judge([this] { return run_as_captured(); }, request_.tolerance, stream_);
-    evident_ = evident_reasons();
     const auto works = [&](const CopyReasons& reasons) { return !mismatch(reasons, judge); };
     const CopyReasons found =
-        find_copies(evident_, group_regions(trace_), works, [&](const CopyReasons& all) {
+        find_copies(evident_reasons(), group_regions(trace_), works, [&](const CopyReasons& all) {
           fixed_.keep_scratch_as_state();
           scratch_.clear();
           if (const auto how = mismatch(all, judge)) {
@@ -382,7 +375,6 @@ class Adopter {
   FixedMemory<B> fixed_;
   Trace trace_;  // with a region for each argument
   Schedule schedule_;
-  CopyReasons evident_;
   Bindings<B> with_arguments_;  // for trials: the arguments' old places follow the buffers
   std::vector<Bytes> sample_;   // what each input held
   std::vector<Bytes> other_;    // other values for each input

@@ -28,7 +28,7 @@ struct AddressFlow {
   std::vector<bool> written{};
   /// The offsets in the parameters of the 4 bytes that come out whole as an address's upper half.
   std::set<std::uint32_t> high_words{};
-  bool indexes = false;  ///< A loaded value goes into some address, as an index does.
+  bool indexes = false;  ///< An atomic's result, or a copy to shared memory, goes into an address.
   bool polls = false;    ///< It has atomics or volatile loads on global memory.
 };
 
@@ -103,6 +103,8 @@ class AddressSearch {
   void follow(Site site, unsigned word, Role role) {
     if (!followed_.emplace(site.index, site.guard, word, role).second) return;
     const Operands& operands = flow_.operands(site.index);
+    // A loaded index may be the distance to another tensor. The result of an atomic is a count.
+    bounded_ &= (operands.loads & global) == 0 || operands.stores != no_space;
     if (operands.loads != no_space) return follow_load(operands.loads, role);
     // A shuffle takes its value from another thread, of whose guards nothing is known.
     if (!operands.pure) site.guard = always;
@@ -245,8 +247,8 @@ class AddressSearch {
 
 }  // namespace sass
 
-/// Nothing if the kernel may touch memory that its parameters do not lead to, as it does if it
-/// follows a pointer that it has loaded, or if its code is not understood.
+/// Nothing if the kernel may touch memory that its parameters do not lead to, as it may if it
+/// makes an address of what it has loaded, or if its code is not understood.
 inline std::optional<AddressFlow> address_flow(const KernelBody& body) {
   const std::optional<sass::ControlFlow> flow = sass::ControlFlow::of(body.code);
   return flow ? sass::AddressSearch(body, *flow).run() : std::nullopt;
