@@ -8,7 +8,7 @@
 namespace reprise::detail {
 
 /// A cache of freed storage, kept unsplit for the next request of the same size. It has one stack
-/// for each of up to 256 sizes, found by hashing. `Item` has a `next_spare_` pointer, and no item
+/// for each small size, and for up to 64 others. `Item` has a `next_spare_` pointer, and no item
 /// is owned.
 template <class Item>
 class Spares {
@@ -44,10 +44,13 @@ class Spares {
     Item* top = nullptr;
   };
 
-  /// Fibonacci hashing spreads both neighbouring sizes and powers of two. Sizes are multiples of
-  /// 512 bytes.
+  static constexpr std::uint64_t small_sizes = 128;
+
+  /// Sizes are multiples of 512 bytes. Fibonacci hashing spreads both neighbouring sizes and powers
+  /// of two. More stacks for large sizes would keep more memory from being reused.
   Stack& stack_for(std::uint64_t size) noexcept {
-    return stacks_[(size >> 9) * 0x9E37'79B9'7F4A'7C15 >> 56];
+    const std::uint64_t steps = size >> 9;
+    return stacks_[steps < small_sizes ? 64 + steps : steps * 0x9E37'79B9'7F4A'7C15 >> 58];
   }
 
   template <class Evict>
@@ -55,7 +58,7 @@ class Spares {
     while (stack.top != nullptr) evict(std::exchange(stack.top, stack.top->next_spare_));
   }
 
-  std::array<Stack, 256> stacks_{};
+  std::array<Stack, 64 + small_sizes> stacks_{};
 };
 
 }  // namespace reprise::detail
