@@ -3,6 +3,8 @@
 #include <reprise/event.hpp>
 #include <reprise/pinned_buffer.hpp>
 
+#include <thread>
+
 #include "support/functions.hpp"
 
 using namespace rp::test;
@@ -264,6 +266,8 @@ REPRISE_TEST_BOTH("an escaped reset is refused though the state is zero already"
     if (x.size() < from) return;
     Backend<TestType>::fill(sum, 0, {1, 4}, other.native_handle());
     if (!rp::is_current_stream_capturing<TestType>()) other.synchronize();
+    // ThreadSanitizer would see the reset race with a backup. A capturing thread may not wait.
+    if constexpr (!rp::GpuTag<TestType>) std::thread([&] { other.synchronize(); }).join();
     rp::for_each_index<TestType>(1, Accumulate{sum, x.data()});
   };
   CHECK_ERROR(
