@@ -124,7 +124,7 @@ class Optimizer {
   }
 
   static const Analysis& keep(Analysis& analysis, const char* because) {
-    analysis.recipes = {{.tuning = {.kept_because = because}}};
+    analysis.recipes = {Recipe{.tuning = Tuning{.kept_because = because}}};
     return analysis;
   }
 
