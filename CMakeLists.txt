@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.25)
 project(reprise
-  VERSION 0.1.0
+  VERSION 0.2.0
   DESCRIPTION "Capture GPU work once, save it as JSON, and call it in another program"
   LANGUAGES CXX)
 

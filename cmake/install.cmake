@@ -10,7 +10,7 @@ configure_package_config_file(cmake/reprise-config.cmake.in package/reprise-conf
   PATH_VARS CMAKE_INSTALL_INCLUDEDIR
   NO_SET_AND_CHECK_MACRO)
 write_basic_package_version_file(package/reprise-config-version.cmake
-  COMPATIBILITY SameMajorVersion ARCH_INDEPENDENT)
+  COMPATIBILITY SameMinorVersion ARCH_INDEPENDENT)
 
 install(DIRECTORY include/reprise TYPE INCLUDE)
 install(DIRECTORY src DESTINATION ${CMAKE_INSTALL_DATADIR}/reprise)

@@ -11,7 +11,7 @@
 #include <filesystem>
 #include <memory>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 static_assert(REPRISE_COMPILED, "reprise: compile this file with -DREPRISE_COMPILED=1");
 
@@ -65,4 +65,4 @@ template struct PackageEntry<CpuBackend>;
 template struct ProofEntry<CpuBackend>;
 template struct RuntimeEntry<CpuBackend>;
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -13,7 +13,7 @@
 #include <string>
 #include <vector>
 
-namespace reprise {
+namespace reprise::inline REPRISE_ABI {
 
 /// Describes to `adopt` the memory that a graph uses. Memory that is not listed counts as state,
 /// and is saved whole, with any unrelated data that shares its allocation.
@@ -71,4 +71,4 @@ template <GpuTag Tag = gpu<>>
 }
 #endif
 
-}  // namespace reprise
+}  // namespace reprise::inline REPRISE_ABI

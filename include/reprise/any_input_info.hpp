@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise {
+namespace reprise::inline REPRISE_ABI {
 
 /// Declares an input to `compile` whose element type is known only at run time.
 class AnyInputInfo {
@@ -72,4 +72,4 @@ class AnyInputInfo {
   detail::InputRequest inside_;
 };
 
-}  // namespace reprise
+}  // namespace reprise::inline REPRISE_ABI

@@ -14,7 +14,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise {
+namespace reprise::inline REPRISE_ABI {
 
 /// A `Tensor` whose element type, and whether it is const, are known only at run time.
 template <DeviceTag Tag = gpu<>>
@@ -117,4 +117,4 @@ class AnyTensor {
 template <DeviceTag Tag = gpu<>>
 using NamedTensors = std::vector<std::pair<std::string, AnyTensor<Tag>>>;
 
-}  // namespace reprise
+}  // namespace reprise::inline REPRISE_ABI

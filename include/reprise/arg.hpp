@@ -5,7 +5,7 @@
 
 #include <string_view>
 
-namespace reprise {
+namespace reprise::inline REPRISE_ABI {
 
 /// What a call accepts as an argument: a tensor, the `Outputs` of a call with one output, or a host
 /// number. Each may be named with `arg`.
@@ -15,4 +15,4 @@ concept CallArgument = requires(const T& value) { detail::to_argument<cpu>(value
 /// Names an argument in a call: `exe(a, arg("b") = b)`. Named arguments follow the others.
 [[nodiscard]] constexpr detail::Name arg(std::string_view name) noexcept { return {name}; }
 
-}  // namespace reprise
+}  // namespace reprise::inline REPRISE_ABI

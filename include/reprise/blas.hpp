@@ -12,7 +12,7 @@
 
 #include <utility>
 
-namespace reprise {
+namespace reprise::inline REPRISE_ABI {
 
 /// Multiplies `a` of `[..., k]` by `b` of `[k, n]`, and returns a new tensor of `[..., n]`.
 template <FloatElement T, DeviceTag Tag, detail::SameElement<T> U, DeviceTag Other>
@@ -47,4 +47,4 @@ template <FloatElement T, DeviceTag Tag, detail::SameElement<T> U, DeviceTag Oth
   return detail::product_into(std::move(out), input, weight, 1, true);
 }
 
-}  // namespace reprise
+}  // namespace reprise::inline REPRISE_ABI

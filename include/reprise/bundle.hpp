@@ -21,7 +21,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise {
+namespace reprise::inline REPRISE_ABI {
 
 /// Named executables that share weights, state and code, in one file and once loaded.
 ///
@@ -153,4 +153,4 @@ class Bundle {
   detail::Callers<B> inside_;
 };
 
-}  // namespace reprise
+}  // namespace reprise::inline REPRISE_ABI

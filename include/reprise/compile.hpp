@@ -20,7 +20,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise {
+namespace reprise::inline REPRISE_ABI {
 
 /// The options of `compile`, which include the roles of the tensors that the function uses.
 template <DeviceTag Tag = gpu<>>
@@ -108,7 +108,7 @@ template <DeviceTag Tag = gpu<>, class Function,
   return detail::compile_erased<Tag>(erased, options, requests);
 }
 
-}  // namespace reprise
+}  // namespace reprise::inline REPRISE_ABI
 
 #if !REPRISE_COMPILED
 #include <reprise/detail/capture/entry_definitions.hpp>

@@ -5,7 +5,7 @@
 #include <concepts>
 #include <ostream>
 
-namespace reprise {
+namespace reprise::inline REPRISE_ABI {
 
 /// A complex number laid out and aligned as CUDA's `cuFloatComplex` or `cuDoubleComplex`.
 template <std::floating_point T>
@@ -44,4 +44,4 @@ struct alignas(2 * sizeof(T)) complex {  // NOLINT(readability-identifier-naming
   }
 };
 
-}  // namespace reprise
+}  // namespace reprise::inline REPRISE_ABI

@@ -8,7 +8,7 @@
 #include <chrono>
 #include <concepts>
 
-namespace reprise {
+namespace reprise::inline REPRISE_ABI {
 
 /// A queue of work that runs in order.
 template <class S>
@@ -37,4 +37,4 @@ concept TimedEventLike = EventLike<E> && requires(const E& event) {
   { event.elapsed_time(event) } -> std::convertible_to<std::chrono::duration<double, std::milli>>;
 };
 
-}  // namespace reprise
+}  // namespace reprise::inline REPRISE_ABI

@@ -11,7 +11,7 @@
 #include <type_traits>
 #include <utility>
 
-namespace reprise {
+namespace reprise::inline REPRISE_ABI {
 
 // Each `copy` is queued on `stream`, or on the current stream of the tensor's device, after earlier
 // work on both sides. Sizes that differ throw `ArgumentError`.
@@ -63,4 +63,4 @@ void copy(const Tensor<T, Tag>& target, std::type_identity_t<std::span<const T>>
   to.upload(std::as_bytes(source), detail::stream_for(to, stream));
 }
 
-}  // namespace reprise
+}  // namespace reprise::inline REPRISE_ABI

@@ -11,7 +11,7 @@
 #include <string>
 #include <type_traits>
 
-namespace reprise {
+namespace reprise::inline REPRISE_ABI {
 
 /// Identifies a device that exists. Making a `Device` does not initialise the device.
 template <DeviceTag Tag = gpu<>>
@@ -169,7 +169,7 @@ class [[nodiscard]] DeviceGuard {
 
 DeviceGuard(int) -> DeviceGuard<>;
 
-}  // namespace reprise
+}  // namespace reprise::inline REPRISE_ABI
 
 template <reprise::DeviceTag Tag>
 struct std::hash<reprise::Device<Tag>> {  // NOLINT(bugprone-std-namespace-modification): our type

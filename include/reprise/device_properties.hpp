@@ -1,11 +1,13 @@
 #pragma once
 
+#include <reprise/detail/base/config.hpp>
+
 #include <compare>
 #include <cstddef>
 #include <ostream>
 #include <string>
 
-namespace reprise {
+namespace reprise::inline REPRISE_ABI {
 
 /// A version number such as 13.0. Versions compare by major, then minor.
 struct Version {
@@ -45,4 +47,4 @@ struct DeviceProperties {
   bool integrated = false;
 };
 
-}  // namespace reprise
+}  // namespace reprise::inline REPRISE_ABI

@@ -12,7 +12,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise {
+namespace reprise::inline REPRISE_ABI {
 
 /// An axis whose size is chosen at each call, from a declared set. Dimensions
 /// with one name are equal in every call. Bounds out of order throw
@@ -122,4 +122,4 @@ class Dim {
   std::vector<std::int64_t> listed_;
 };
 
-}  // namespace reprise
+}  // namespace reprise::inline REPRISE_ABI

@@ -17,7 +17,7 @@
 #include <memory>
 #include <type_traits>
 
-namespace reprise {
+namespace reprise::inline REPRISE_ABI {
 
 /// One of DLPack's two structs that own a tensor.
 template <class Managed>
@@ -99,4 +99,4 @@ template <Element T, DeviceTag Tag = gpu<>, ManagedDLPack Managed>
   return tensor;
 }
 
-}  // namespace reprise
+}  // namespace reprise::inline REPRISE_ABI

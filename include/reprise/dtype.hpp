@@ -13,7 +13,7 @@
 #include <string_view>
 #include <type_traits>
 
-namespace reprise {
+namespace reprise::inline REPRISE_ABI {
 
 /// An element type as a value.
 enum class DType : std::uint8_t {
@@ -83,4 +83,4 @@ void visit_dtype(DType dtype, Visit&& visit) {
 /// Prints `name_of(dtype)`.
 inline std::ostream& operator<<(std::ostream& out, DType dtype) { return out << name_of(dtype); }
 
-}  // namespace reprise
+}  // namespace reprise::inline REPRISE_ABI

@@ -5,7 +5,7 @@
 #include <stdexcept>
 #include <string>
 
-namespace reprise {
+namespace reprise::inline REPRISE_ABI {
 
 /// The base of everything that reprise throws.
 class REPRISE_DETAIL_VISIBLE Error : public std::runtime_error {
@@ -59,4 +59,4 @@ class REPRISE_DETAIL_VISIBLE IncompatibleDevice : public Error {
   using Error::Error;
 };
 
-}  // namespace reprise
+}  // namespace reprise::inline REPRISE_ABI

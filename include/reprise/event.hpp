@@ -14,7 +14,7 @@
 #include <memory>
 #include <utility>
 
-namespace reprise {
+namespace reprise::inline REPRISE_ABI {
 
 template <DeviceTag Tag>
 class Stream;
@@ -194,4 +194,4 @@ class Event {
 template <DeviceTag Tag = gpu<>>
 using TimedEvent = Event<Tag, EventFlags::timing>;
 
-}  // namespace reprise
+}  // namespace reprise::inline REPRISE_ABI

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <reprise/detail/base/config.hpp>
+
 #include <cstdint>
 
-namespace reprise {
+namespace reprise::inline REPRISE_ABI {
 
 /// What an `Event` can do beyond ordering work. Combine flags with `|`.
 enum class EventFlags : std::uint8_t {
@@ -16,4 +18,4 @@ constexpr EventFlags operator|(EventFlags a, EventFlags b) noexcept {
   return static_cast<EventFlags>(static_cast<unsigned>(a) | static_cast<unsigned>(b));
 }
 
-}  // namespace reprise
+}  // namespace reprise::inline REPRISE_ABI

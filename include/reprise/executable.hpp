@@ -29,7 +29,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise {
+namespace reprise::inline REPRISE_ABI {
 
 class SavedFile;
 
@@ -231,7 +231,7 @@ class Executable {
   detail::Caller<B> inside_;
 };
 
-}  // namespace reprise
+}  // namespace reprise::inline REPRISE_ABI
 
 #if !REPRISE_COMPILED
 #include <reprise/detail/proof/entry_definitions.hpp>

@@ -2,10 +2,12 @@
 
 // What a `SavedFile` says of where its data came from, and of what it asks of a GPU.
 
+#include <reprise/detail/base/config.hpp>
+
 #include <cstddef>
 #include <cstdint>
 
-namespace reprise {
+namespace reprise::inline REPRISE_ABI {
 
 /// Some of a file's weights and state. Bytes that it holds twice are counted twice.
 struct MemoryTotal {
@@ -42,4 +44,4 @@ struct DeviceRequirements {
   bool operator==(const DeviceRequirements&) const = default;
 };
 
-}  // namespace reprise
+}  // namespace reprise::inline REPRISE_ABI

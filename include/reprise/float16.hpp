@@ -6,7 +6,7 @@
 
 #include <cstdint>
 
-namespace reprise {
+namespace reprise::inline REPRISE_ABI {
 
 // NOLINTBEGIN(readability-identifier-naming): named like the built-in arithmetic types
 
@@ -38,4 +38,4 @@ struct bfloat16 {
 
 // NOLINTEND(readability-identifier-naming)
 
-}  // namespace reprise
+}  // namespace reprise::inline REPRISE_ABI

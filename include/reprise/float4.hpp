@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <ostream>
 
-namespace reprise {
+namespace reprise::inline REPRISE_ABI {
 
 /// Two floats of 4 bits in one byte, laid out as CUDA's `__nv_fp4x2_e2m1`. Each is 0, 0.5, 1, 1.5,
 /// 2, 3, 4 or 6, with either sign. It is for storage only, and has no arithmetic. As in PyTorch, a
@@ -38,4 +38,4 @@ struct float4_e2m1fn_x2 {  // NOLINT(readability-identifier-naming): PyTorch's n
   }
 };
 
-}  // namespace reprise
+}  // namespace reprise::inline REPRISE_ABI

@@ -10,7 +10,7 @@
 #include <cstdint>
 #include <ostream>
 
-namespace reprise {
+namespace reprise::inline REPRISE_ABI {
 
 // NOLINTBEGIN(readability-identifier-naming): named like the built-in arithmetic types
 
@@ -78,4 +78,4 @@ struct float8_e8m0fnu {
 
 // NOLINTEND(readability-identifier-naming)
 
-}  // namespace reprise
+}  // namespace reprise::inline REPRISE_ABI

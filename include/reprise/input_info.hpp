@@ -15,7 +15,7 @@
 #include <variant>
 #include <vector>
 
-namespace reprise {
+namespace reprise::inline REPRISE_ABI {
 
 /// One axis of an input: a fixed size, or a `Dim`.
 class Extent {
@@ -105,4 +105,4 @@ template <class Info>
 concept InputDeclaration = std::same_as<Info, InputInfo<typename Info::declared_type>> ||
                            std::same_as<Info, ScalarInfo<typename Info::declared_type>>;
 
-}  // namespace reprise
+}  // namespace reprise::inline REPRISE_ABI

@@ -16,7 +16,7 @@
 #include <type_traits>
 #include <utility>
 
-namespace reprise {
+namespace reprise::inline REPRISE_ABI {
 
 /// A functor for `for_each_index`: it is copied as bytes, and called with each index.
 template <class F>
@@ -57,7 +57,7 @@ static void launch(void (*kernel)(Parameters...), const LaunchConfig& config,
 }
 
 #endif
-}  // namespace reprise
+}  // namespace reprise::inline REPRISE_ABI
 
 /// At namespace scope, names a functor so that `cpu` executables that use it can be saved. The
 /// loading program must register it too. GPU kernels travel in the file, and need no name.

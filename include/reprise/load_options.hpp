@@ -4,7 +4,7 @@
 
 #include <optional>
 
-namespace reprise {
+namespace reprise::inline REPRISE_ABI {
 
 /// The options of `Executable::load` and `Bundle::load`.
 template <DeviceTag Tag = gpu<>>
@@ -25,4 +25,4 @@ struct LoadOptions {
   bool early_launch = true;
 };
 
-}  // namespace reprise
+}  // namespace reprise::inline REPRISE_ABI

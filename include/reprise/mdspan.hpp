@@ -15,7 +15,7 @@
 #include <memory>
 #include <utility>
 
-namespace reprise {
+namespace reprise::inline REPRISE_ABI {
 
 /// An mdspan with strides, over a plain pointer to elements that a tensor can hold.
 template <class M>
@@ -73,4 +73,4 @@ template <DeviceTag Tag = gpu<>, MdspanLike M>
   return Tensor<typename M::element_type, Tag>::borrow(view.data_handle(), shape, std::move(owner));
 }
 
-}  // namespace reprise
+}  // namespace reprise::inline REPRISE_ABI

@@ -10,7 +10,7 @@
 #include <cstddef>
 #include <optional>
 
-namespace reprise {
+namespace reprise::inline REPRISE_ABI {
 
 /// What `mem_get_info` returns.
 struct MemoryInfo {
@@ -77,4 +77,4 @@ void set_memory_limit(std::optional<std::size_t> bytes, DeviceOrOrdinal<Tag> dev
   allocator.set_limit(bytes.value_or(allocator.no_limit));
 }
 
-}  // namespace reprise
+}  // namespace reprise::inline REPRISE_ABI

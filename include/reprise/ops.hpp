@@ -14,7 +14,7 @@
 
 #include <type_traits>
 
-namespace reprise {
+namespace reprise::inline REPRISE_ABI {
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are operators and types
 #define REPRISE_DETAIL_OPERATOR(symbol, assign, Op, ValueFirst)                            \
@@ -73,4 +73,4 @@ template <FloatElement T, DeviceTag Tag = gpu<>>
   return detail::random<detail::Normal, T, Tag>(shape, device);
 }
 
-}  // namespace reprise
+}  // namespace reprise::inline REPRISE_ABI

@@ -17,7 +17,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise {
+namespace reprise::inline REPRISE_ABI {
 
 /// The results of one call: newly allocated tensors, which no later call touches. Asking for one
 /// that is not there, or as the wrong type, throws `ArgumentError`.
@@ -106,4 +106,4 @@ template <Element... Ts, DeviceTag Tag>
   }
 }
 
-}  // namespace reprise
+}  // namespace reprise::inline REPRISE_ABI

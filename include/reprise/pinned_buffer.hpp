@@ -11,7 +11,7 @@
 #include <span>
 #include <type_traits>
 
-namespace reprise {
+namespace reprise::inline REPRISE_ABI {
 
 /// Page-locked host memory, which a device can copy to and from asynchronously. Copies share
 /// storage, which lives until its queued work has finished. Pinning is slow, so keep and reuse a
@@ -61,4 +61,4 @@ class PinnedBuffer {
   detail::View<B> inside_;
 };
 
-}  // namespace reprise
+}  // namespace reprise::inline REPRISE_ABI

@@ -11,7 +11,7 @@
 #include <cstdint>
 #include <ostream>
 
-namespace reprise {
+namespace reprise::inline REPRISE_ABI {
 
 /// The whole state of a generator. It is a plain value, which means the same on every device and in
 /// every process.
@@ -60,4 +60,4 @@ void set_rng_state(RngState state, DeviceOrOrdinal<Tag> device = {}) {
   detail::set_next_draw<Tag>(device.index(), detail::Draw{state.seed, state.offset});
 }
 
-}  // namespace reprise
+}  // namespace reprise::inline REPRISE_ABI

@@ -6,7 +6,7 @@
 #include <reprise/detail/cuda/recording.hpp>
 #endif
 
-namespace reprise {
+namespace reprise::inline REPRISE_ABI {
 
 /// Keeps the code of every GPU kernel that the process loads, so that `Executable::save` can
 /// write it. Make one before the first CUDA work, and keep it until the last `save`; nothing else
@@ -34,4 +34,4 @@ class Recorder {
   bool recording_ = false;
 };
 
-}  // namespace reprise
+}  // namespace reprise::inline REPRISE_ABI

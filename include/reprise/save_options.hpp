@@ -1,6 +1,8 @@
 #pragma once
 
-namespace reprise {
+#include <reprise/detail/base/config.hpp>
+
+namespace reprise::inline REPRISE_ABI {
 
 /// How `Executable::save` and `Bundle::save` write a file.
 struct SaveOptions {
@@ -22,4 +24,4 @@ struct SaveOptions {
   bool undeclared_memory = false;
 };
 
-}  // namespace reprise
+}  // namespace reprise::inline REPRISE_ABI

@@ -22,7 +22,7 @@
 #include <string_view>
 #include <vector>
 
-namespace reprise {
+namespace reprise::inline REPRISE_ABI {
 
 /// A named tensor in a saved file.
 struct TensorInfo {
@@ -140,7 +140,7 @@ class SavedFile {
   detail::OpenFile inside_;
 };
 
-}  // namespace reprise
+}  // namespace reprise::inline REPRISE_ABI
 
 #if !REPRISE_COMPILED
 #include <reprise/detail/package/entry_definitions.hpp>

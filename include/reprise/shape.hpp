@@ -12,7 +12,7 @@
 #include <span>
 #include <string>
 
-namespace reprise {
+namespace reprise::inline REPRISE_ABI {
 
 /// The sizes of a tensor's axes, outermost first. `Shape{}` has rank 0 and one element.
 class Shape {
@@ -90,4 +90,4 @@ class Shape {
   std::int64_t count_ = 1;
 };
 
-}  // namespace reprise
+}  // namespace reprise::inline REPRISE_ABI

@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-namespace reprise {
+namespace reprise::inline REPRISE_ABI {
 
 /// One axis of an input or output, over all the shapes that an executable
 /// takes.
@@ -72,4 +72,4 @@ struct Signature {
   }
 };
 
-}  // namespace reprise
+}  // namespace reprise::inline REPRISE_ABI

@@ -16,7 +16,7 @@
 #include <type_traits>
 #include <utility>
 
-namespace reprise {
+namespace reprise::inline REPRISE_ABI {
 
 /// How urgent a stream's kernels are: lower is more urgent. A value that the device lacks becomes
 /// the nearest one that it has, and `Priority{-2}` makes any value.
@@ -197,7 +197,7 @@ class [[nodiscard]] StreamGuard {
   detail::OnStream<detail::BackendOf<Tag>> on_;
 };
 
-}  // namespace reprise
+}  // namespace reprise::inline REPRISE_ABI
 
 template <reprise::DeviceTag Tag>
 struct std::hash<reprise::Stream<Tag>> {  // NOLINT(bugprone-std-namespace-modification): our type

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <reprise/detail/base/config.hpp>
+
 #include <concepts>
 
-namespace reprise {
+namespace reprise::inline REPRISE_ABI {
 
 /// The ordinal of a tag that leaves the choice of device to run time.
 inline constexpr int any_ordinal = -1;
@@ -27,4 +29,4 @@ concept GpuTag = std::same_as<Tag, gpu<Tag::ordinal>>;
 template <class Tag>
 concept DeviceTag = std::same_as<Tag, cpu> || GpuTag<Tag>;
 
-}  // namespace reprise
+}  // namespace reprise::inline REPRISE_ABI

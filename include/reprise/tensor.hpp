@@ -21,7 +21,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise {
+namespace reprise::inline REPRISE_ABI {
 
 /// Dense, row-major elements on a device. Copies, slices and reshapes share storage, as pointers
 /// do: `Tensor<const T>` is the one that cannot write.
@@ -210,4 +210,4 @@ template <Element T, DeviceTag Tag = gpu<>>
   return full<T, Tag>(shape, T(1), device);
 }
 
-}  // namespace reprise
+}  // namespace reprise::inline REPRISE_ABI

@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::bench {
+namespace reprise::inline REPRISE_ABI::bench {
 
 /// A function to time, and its options. `REPRISE_BENCHMARK` or `Registry::add` makes one. Each
 /// option returns `this`, so that they chain.
@@ -90,4 +90,4 @@ class Benchmark {
   detail::Definition inside_;
 };
 
-}  // namespace reprise::bench
+}  // namespace reprise::inline REPRISE_ABI::bench

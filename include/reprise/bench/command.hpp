@@ -26,7 +26,7 @@
 #include <variant>
 #include <vector>
 
-namespace reprise::bench {
+namespace reprise::inline REPRISE_ABI::bench {
 namespace detail {
 
 inline constexpr int exit_success = 0;
@@ -97,4 +97,4 @@ inline int run_command(const Registry& registry, const Flags& flags, std::ostrea
   return detail::list_or_run(registry, flags, detail::SystemClock{}, out, err);
 }
 
-}  // namespace reprise::bench
+}  // namespace reprise::inline REPRISE_ABI::bench

@@ -13,7 +13,7 @@
 #include <string_view>
 #include <variant>
 
-namespace reprise::bench {
+namespace reprise::inline REPRISE_ABI::bench {
 
 /// A table for people, written row by row so that a long run shows its progress.
 class ConsoleTable {
@@ -108,4 +108,4 @@ class ConsoleTable {
   std::size_t name_width_ = name_heading.size();
 };
 
-}  // namespace reprise::bench
+}  // namespace reprise::inline REPRISE_ABI::bench

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::bench {
+namespace reprise::inline REPRISE_ABI::bench {
 
 /// Facts about the machine and the program, as keys and values in the order they are reported.
 using Context = std::vector<std::pair<std::string, std::string>>;
@@ -44,4 +44,4 @@ inline void add_context(std::string key, std::string value) {
   detail::set_entry(detail::added_context(), std::move(key), std::move(value));
 }
 
-}  // namespace reprise::bench
+}  // namespace reprise::inline REPRISE_ABI::bench

@@ -12,7 +12,7 @@
 #include <variant>
 #include <vector>
 
-namespace reprise::bench {
+namespace reprise::inline REPRISE_ABI::bench {
 namespace detail {
 
 /// Quotes `text` as RFC 4180 does. A spreadsheet would still run a leading '=' and its like as a
@@ -108,4 +108,4 @@ inline void write_csv(std::ostream& out, std::span<const Result> results) {
   }
 }
 
-}  // namespace reprise::bench
+}  // namespace reprise::inline REPRISE_ABI::bench

@@ -24,7 +24,7 @@
 
 #include <memory>
 
-namespace reprise::bench {
+namespace reprise::inline REPRISE_ABI::bench {
 
 /// Makes the benchmark's time the device's time for what the loop queues on `stream`, in the
 /// case's `Mode`, and reports the host's time beside it. Call it once, before the loop.
@@ -38,4 +38,4 @@ void time_on(State& state, const Stream<Tag>& stream) {
   });
 }
 
-}  // namespace reprise::bench
+}  // namespace reprise::inline REPRISE_ABI::bench

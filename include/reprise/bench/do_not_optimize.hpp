@@ -1,8 +1,10 @@
 #pragma once
 
+#include <reprise/detail/base/config.hpp>
+
 #include <type_traits>
 
-namespace reprise::bench {
+namespace reprise::inline REPRISE_ABI::bench {
 namespace detail {
 
 // These types get a register constraint, since a memory one would add a store to each iteration.
@@ -32,4 +34,4 @@ void do_not_optimize(T& value) {
   }
 }
 
-}  // namespace reprise::bench
+}  // namespace reprise::inline REPRISE_ABI::bench

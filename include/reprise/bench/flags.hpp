@@ -17,7 +17,7 @@
 #include <system_error>
 #include <vector>
 
-namespace reprise::bench {
+namespace reprise::inline REPRISE_ABI::bench {
 
 /// How results are written: as a table for people, or for programs.
 enum class Format : std::uint8_t { console, json, csv };
@@ -117,4 +117,4 @@ inline void add_flags(CLI::App& app, Flags& flags) {
   app.option_defaults()->multi_option_policy(usual_policy);
 }
 
-}  // namespace reprise::bench
+}  // namespace reprise::inline REPRISE_ABI::bench

@@ -11,7 +11,7 @@
 #include <string>
 #include <variant>
 
-namespace reprise::bench {
+namespace reprise::inline REPRISE_ABI::bench {
 namespace detail {
 
 inline nlohmann::ordered_json json_entry(const Result& result, const Measurement& measured) {
@@ -85,4 +85,4 @@ inline void write_json(std::ostream& out, const Context& context, std::span<cons
   out << document.dump(2, ' ', false, Json::error_handler_t::replace) << '\n';
 }
 
-}  // namespace reprise::bench
+}  // namespace reprise::inline REPRISE_ABI::bench

@@ -9,7 +9,7 @@
 #include <string>
 #include <thread>
 
-namespace reprise::bench {
+namespace reprise::inline REPRISE_ABI::bench {
 namespace detail {
 
 /// The present moment in UTC, as ISO 8601.
@@ -55,4 +55,4 @@ inline Context collect_context() {
   return context;
 }
 
-}  // namespace reprise::bench
+}  // namespace reprise::inline REPRISE_ABI::bench

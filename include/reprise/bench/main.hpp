@@ -11,7 +11,7 @@
 #include <cstddef>
 #include <iostream>
 
-namespace reprise::bench {
+namespace reprise::inline REPRISE_ABI::bench {
 
 /// Runs the registered benchmarks as the command line asks. Returns 0 if each ran or was skipped,
 /// 1 if one failed, was badly registered or could not be reported, and 2 for a bad command line.
@@ -20,7 +20,7 @@ inline int main(int argc, const char* const* argv) {
                              detail::SystemClock{}, std::cout, std::cerr);
 }
 
-}  // namespace reprise::bench
+}  // namespace reprise::inline REPRISE_ABI::bench
 
 /// Defines the program's `main`. Write it at global scope; a semicolon may follow.
 #define REPRISE_BENCHMARK_MAIN() \

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <reprise/detail/base/config.hpp>
+
 #include <cstdint>
 #include <string_view>
 
-namespace reprise::bench {
+namespace reprise::inline REPRISE_ABI::bench {
 
 /// How the loop's work reaches the stream that `time_on` names.
 enum class Mode : std::uint8_t {
@@ -17,4 +19,4 @@ constexpr std::string_view name_of(Mode mode) {
   return mode == Mode::batch ? "batch" : mode == Mode::cold ? "cold" : "graph";
 }
 
-}  // namespace reprise::bench
+}  // namespace reprise::inline REPRISE_ABI::bench

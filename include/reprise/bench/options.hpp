@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-namespace reprise::bench {
+namespace reprise::inline REPRISE_ABI::bench {
 
 /// What to run, and for how long. Times are wall time for one benchmark, its set-up included;
 /// benchmarks that are sampled together share the sum of their times.
@@ -37,4 +37,4 @@ struct RunOptions {
   Seconds gate_timeout{0.25};
 };
 
-}  // namespace reprise::bench
+}  // namespace reprise::inline REPRISE_ABI::bench

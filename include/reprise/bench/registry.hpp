@@ -8,7 +8,7 @@
 #include <string>
 #include <utility>
 
-namespace reprise::bench {
+namespace reprise::inline REPRISE_ABI::bench {
 
 /// Benchmarks, in the order that they were added.
 class Registry {
@@ -31,7 +31,7 @@ class Registry {
   std::deque<Benchmark> inside_;  // growing a deque moves no element
 };
 
-}  // namespace reprise::bench
+}  // namespace reprise::inline REPRISE_ABI::bench
 
 /// Registers a function `void(State&)` and names it as it is written, at namespace scope. Options
 /// follow:

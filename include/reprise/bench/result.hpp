@@ -11,7 +11,7 @@
 #include <variant>
 #include <vector>
 
-namespace reprise::bench {
+namespace reprise::inline REPRISE_ABI::bench {
 
 /// What `time_on` adds to a measurement.
 struct DeviceTiming {
@@ -61,4 +61,4 @@ struct Result {
   Outcome outcome;
 };
 
-}  // namespace reprise::bench
+}  // namespace reprise::inline REPRISE_ABI::bench

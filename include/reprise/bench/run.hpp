@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-namespace reprise::bench {
+namespace reprise::inline REPRISE_ABI::bench {
 
 /// The names that `filter` selects, with their baselines, in the order that `run` reports them.
 /// Throws `ArgumentError` for a bad filter, and `Error` for a bad registration.
@@ -32,4 +32,4 @@ inline std::vector<Result> run(const Registry& registry, const RunOptions& optio
   return detail::measure_all(registry, options, detail::SystemClock{}, on_result);
 }
 
-}  // namespace reprise::bench
+}  // namespace reprise::inline REPRISE_ABI::bench

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <reprise/detail/base/config.hpp>
+
 #include <chrono>
 
-namespace reprise::bench {
+namespace reprise::inline REPRISE_ABI::bench {
 
 /// The unit of every time that the harness takes or gives.
 using Seconds = std::chrono::duration<double>;
 
-}  // namespace reprise::bench
+}  // namespace reprise::inline REPRISE_ABI::bench

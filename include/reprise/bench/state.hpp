@@ -19,7 +19,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::bench {
+namespace reprise::inline REPRISE_ABI::bench {
 
 class State;
 
@@ -259,4 +259,4 @@ inline void detail::set_timer(State& state, MakeTimer make) {
   state.make_timer_ = std::move(make);
 }
 
-}  // namespace reprise::bench
+}  // namespace reprise::inline REPRISE_ABI::bench

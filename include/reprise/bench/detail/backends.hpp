@@ -14,7 +14,7 @@
 
 #include <string>
 
-namespace reprise::bench::detail {
+namespace reprise::inline REPRISE_ABI::bench::detail {
 
 template <reprise::detail::Backend B>
 struct TimingSupport {
@@ -55,4 +55,4 @@ struct TimingSupport<reprise::detail::CudaBackend> {
 };
 #endif
 
-}  // namespace reprise::bench::detail
+}  // namespace reprise::inline REPRISE_ABI::bench::detail

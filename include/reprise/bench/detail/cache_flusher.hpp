@@ -9,7 +9,7 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace reprise::bench::detail {
+namespace reprise::inline REPRISE_ABI::bench::detail {
 
 /// Pushes everything out of a device's L2 cache, by writing over more memory than that holds.
 template <DeviceTag Tag>
@@ -38,4 +38,4 @@ class CacheFlusher {
   Tensor<std::uint8_t, Tag> buffer_;
 };
 
-}  // namespace reprise::bench::detail
+}  // namespace reprise::inline REPRISE_ABI::bench::detail

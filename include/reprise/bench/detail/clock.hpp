@@ -1,9 +1,11 @@
 #pragma once
 
+#include <reprise/detail/base/config.hpp>
+
 #include <chrono>
 #include <ctime>
 
-namespace reprise::bench::detail {
+namespace reprise::inline REPRISE_ABI::bench::detail {
 
 /// The harness's only source of time, so that a test can supply its own.
 class Clock {
@@ -34,4 +36,4 @@ class SystemClock final : public Clock {
   }
 };
 
-}  // namespace reprise::bench::detail
+}  // namespace reprise::inline REPRISE_ABI::bench::detail

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-namespace reprise::bench::detail {
+namespace reprise::inline REPRISE_ABI::bench::detail {
 
 /// What a benchmark's options have built.
 struct Definition {
@@ -22,4 +22,4 @@ struct Definition {
   std::optional<std::string> bad_option;
 };
 
-}  // namespace reprise::bench::detail
+}  // namespace reprise::inline REPRISE_ABI::bench::detail

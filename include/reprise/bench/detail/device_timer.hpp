@@ -12,7 +12,7 @@
 #include <limits>
 #include <string>
 
-namespace reprise::bench::detail {
+namespace reprise::inline REPRISE_ABI::bench::detail {
 
 /// What one call of a benchmark's function measures.
 struct TimingRun {
@@ -57,4 +57,4 @@ class DeviceTimer {
   virtual DeviceReading finish() = 0;
 };
 
-}  // namespace reprise::bench::detail
+}  // namespace reprise::inline REPRISE_ABI::bench::detail

@@ -10,7 +10,7 @@
 #include <optional>
 #include <string>
 
-namespace reprise::bench::detail {
+namespace reprise::inline REPRISE_ABI::bench::detail {
 
 /// Chooses a case's lap: how many iterations are queued behind one gate, or share one capture. It
 /// gives up on gates if even a single iteration times out.
@@ -90,4 +90,4 @@ class Gating {
   bool shortened_ = false;
 };
 
-}  // namespace reprise::bench::detail
+}  // namespace reprise::inline REPRISE_ABI::bench::detail

@@ -4,7 +4,7 @@
 #include <reprise/detail/base/text.hpp>
 #include <reprise/device.hpp>
 
-namespace reprise::bench::detail {
+namespace reprise::inline REPRISE_ABI::bench::detail {
 
 /// The current GPU and CUDA's versions, or nothing if there is no GPU.
 inline Context describe_gpu() {
@@ -25,4 +25,4 @@ inline Context describe_gpu() {
 /// A program that includes this reports its GPU. Others never start the driver.
 inline const bool reports_gpu = (gpu_describer() = &describe_gpu) != nullptr;
 
-}  // namespace reprise::bench::detail
+}  // namespace reprise::inline REPRISE_ABI::bench::detail

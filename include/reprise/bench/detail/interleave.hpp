@@ -14,7 +14,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::bench::detail {
+namespace reprise::inline REPRISE_ABI::bench::detail {
 
 /// Samples the cases round-robin until all are done, so that all see the same drift in clocks and
 /// load. The order rotates each round, so that no case always runs first.
@@ -84,4 +84,4 @@ inline std::vector<Result> measure_all(const Registry& registry, const RunOption
   return results;
 }
 
-}  // namespace reprise::bench::detail
+}  // namespace reprise::inline REPRISE_ABI::bench::detail

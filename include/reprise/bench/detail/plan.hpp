@@ -17,7 +17,7 @@
 #include <string>
 #include <vector>
 
-namespace reprise::bench::detail {
+namespace reprise::inline REPRISE_ABI::bench::detail {
 
 /// A benchmark with one list of arguments and one mode, which are both part of `name` and
 /// `baseline`.
@@ -153,4 +153,4 @@ inline std::vector<Group> plan(const Registry& registry, const Filter& filter) {
   return groups;
 }
 
-}  // namespace reprise::bench::detail
+}  // namespace reprise::inline REPRISE_ABI::bench::detail

@@ -17,7 +17,7 @@
 #include <string>
 #include <vector>
 
-namespace reprise::bench::detail {
+namespace reprise::inline REPRISE_ABI::bench::detail {
 
 /// A run's results, on standard output and in the file that the flags may name.
 class Reports {
@@ -89,4 +89,4 @@ class Reports {
   Report saved_;
 };
 
-}  // namespace reprise::bench::detail
+}  // namespace reprise::inline REPRISE_ABI::bench::detail

@@ -14,7 +14,7 @@
 #include <system_error>
 #include <utility>
 
-namespace reprise::bench::detail {
+namespace reprise::inline REPRISE_ABI::bench::detail {
 
 /// The file that `--benchmark_out` names. An earlier file stays intact until `write` replaces it.
 class ResultsFile {
@@ -59,4 +59,4 @@ class ResultsFile {
   std::ofstream stream_;  // for a pipe or a device, which cannot be replaced
 };
 
-}  // namespace reprise::bench::detail
+}  // namespace reprise::inline REPRISE_ABI::bench::detail

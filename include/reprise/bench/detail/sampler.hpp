@@ -21,7 +21,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::bench::detail {
+namespace reprise::inline REPRISE_ABI::bench::detail {
 
 /// Takes the samples of one case. Once the case skips or fails, its function is not called again.
 class Sampler {
@@ -252,4 +252,4 @@ class Sampler {
   std::string throttling_;
 };
 
-}  // namespace reprise::bench::detail
+}  // namespace reprise::inline REPRISE_ABI::bench::detail

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <reprise/detail/base/config.hpp>
+
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
@@ -9,7 +11,7 @@
 #include <vector>
 
 // Timings have a long tail of interruptions, so everything here rests on ranks, not on means.
-namespace reprise::bench::detail {
+namespace reprise::inline REPRISE_ABI::bench::detail {
 
 /// The value below which `fraction` of `values` lie, interpolated between the two nearest ranks.
 /// `values` must not be empty.
@@ -52,4 +54,4 @@ inline std::optional<double> paired_ratio(std::span<const double> values,
   return ratios.empty() ? std::nullopt : std::optional{median(ratios)};
 }
 
-}  // namespace reprise::bench::detail
+}  // namespace reprise::inline REPRISE_ABI::bench::detail

@@ -10,7 +10,7 @@
 #include <cstdint>
 #include <span>
 
-namespace reprise::bench::detail {
+namespace reprise::inline REPRISE_ABI::bench::detail {
 
 /// Caps the iteration count. A loop that the compiler has optimised away takes no time at any
 /// count.
@@ -45,4 +45,4 @@ inline bool should_stop(std::span<const double> times, Seconds elapsed, const Ru
   return elapsed >= options.min_time && has_settled(times, options);
 }
 
-}  // namespace reprise::bench::detail
+}  // namespace reprise::inline REPRISE_ABI::bench::detail

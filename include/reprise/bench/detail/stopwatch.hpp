@@ -5,7 +5,7 @@
 
 #include <chrono>
 
-namespace reprise::bench::detail {
+namespace reprise::inline REPRISE_ABI::bench::detail {
 
 /// Adds up the wall and processor time between each `start` and its `stop`.
 class Stopwatch {
@@ -33,4 +33,4 @@ class Stopwatch {
   std::chrono::nanoseconds cpu_{};
 };
 
-}  // namespace reprise::bench::detail
+}  // namespace reprise::inline REPRISE_ABI::bench::detail

@@ -16,7 +16,7 @@
 #include <optional>
 #include <utility>
 
-namespace reprise::bench::detail {
+namespace reprise::inline REPRISE_ABI::bench::detail {
 
 /// Times a loop's work on one stream, which is current for as long as this lives.
 template <DeviceTag Tag>
@@ -143,4 +143,4 @@ class StreamTimer final : public DeviceTimer {
   DeviceReading reading_;
 };
 
-}  // namespace reprise::bench::detail
+}  // namespace reprise::inline REPRISE_ABI::bench::detail

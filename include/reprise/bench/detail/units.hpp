@@ -11,7 +11,7 @@
 #include <system_error>
 
 // Numbers as text, through to_chars so that no locale can put a comma in a report.
-namespace reprise::bench::detail {
+namespace reprise::inline REPRISE_ABI::bench::detail {
 
 inline double to_nanoseconds(Seconds time) { return time.count() * 1e9; }
 
@@ -50,4 +50,4 @@ inline std::string format_amount(double amount) {
   return format_scaled(amount, prefixes);
 }
 
-}  // namespace reprise::bench::detail
+}  // namespace reprise::inline REPRISE_ABI::bench::detail

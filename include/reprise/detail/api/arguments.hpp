@@ -19,7 +19,7 @@
 #include <type_traits>
 #include <utility>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// `Value` is a reference for an lvalue, so naming a tensor copies nothing.
 template <class Value>
@@ -105,4 +105,4 @@ auto to_arguments(const Signature& signature, std::span<const AnyTensor<Tag>> te
   return merged;
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -13,7 +13,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// What one copy of a `Bundle` holds.
 template <Backend B>
@@ -55,4 +55,4 @@ struct Callers {
   }
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -9,7 +9,7 @@
 #include <optional>
 #include <type_traits>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 template <DeviceTag Tag>
 auto& stream_for(const View<BackendOf<Tag>>& tensor, const std::optional<Stream<Tag>>& stream) {
@@ -33,4 +33,4 @@ void checked_copy(const View<B>& target, const View<B>& source, bool sizes_match
 template <class U, class T>
 concept SourceFor = std::same_as<std::remove_const_t<U>, T>;
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

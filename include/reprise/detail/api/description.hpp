@@ -13,7 +13,7 @@
 #include <span>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// A buffer is counted whole if any of the functions has a view of it, under the most doubtful
 /// origin that they give it.
@@ -61,4 +61,4 @@ inline std::vector<NamedPlace> named_places(const Package& package,
   return places;
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

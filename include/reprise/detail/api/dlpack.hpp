@@ -16,7 +16,7 @@
 #include <string>
 #include <type_traits>
 
-namespace reprise::detail::dlpack {
+namespace reprise::inline REPRISE_ABI::detail::dlpack {
 
 template <Element T>
 constexpr DLDataType type_of() {
@@ -107,4 +107,4 @@ struct Import {
   Managed* managed = nullptr;
 };
 
-}  // namespace reprise::detail::dlpack
+}  // namespace reprise::inline REPRISE_ABI::detail::dlpack

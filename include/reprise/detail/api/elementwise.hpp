@@ -11,7 +11,7 @@
 #include <concepts>
 #include <type_traits>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 template <class T>
 using Plain = std::remove_const_t<T>;
@@ -110,4 +110,4 @@ Tensor<T, Tag> random(const Shape& shape, Device<Tag> device) {
   return out;
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

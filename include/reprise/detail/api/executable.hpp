@@ -7,7 +7,7 @@
 #include <memory>
 #include <utility>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// What one copy of an `Executable` holds.
 template <Backend B>
@@ -34,4 +34,4 @@ struct Files {
                 "reprise: save and load need #include <reprise/file.hpp>, and so does clone");
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -19,7 +19,7 @@
 #include <reprise/detail/cuda/kernels.hpp>
 #endif
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Specialised for each back end, rather than branching on `__CUDACC__` in one body, which would
 /// let link order choose between two.
@@ -117,4 +117,4 @@ struct IndexLauncher<CudaBackend> {
 #endif
 #endif
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -3,7 +3,7 @@
 #include <reprise/device.hpp>
 #include <reprise/tags.hpp>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 template <DeviceTag Tag>
 auto& allocator_of(Device<Tag> device) {
@@ -17,4 +17,4 @@ MemoryStats stats_of(Device<Tag> device) {
   return is_initialized<Tag>(device) ? allocator_of(device).stats() : MemoryStats{};
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

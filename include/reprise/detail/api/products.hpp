@@ -17,7 +17,7 @@
 #include <reprise/detail/cuda/cublas.hpp>
 #endif
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 template <std::derived_from<CpuBackend> B, class T>
 void multiply(StreamState<B>& stream, const Product<T>& product, std::int64_t rows) {
@@ -90,4 +90,4 @@ auto empty_product(const Tensor<T, Tag>& a, const Tensor<U, Other>& b, std::size
                                                a.device().index());
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -6,7 +6,7 @@
 #include <reprise/error.hpp>
 #include <reprise/tags.hpp>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 // A function that is being compiled draws from its scope, and not from the device's generator.
 
@@ -30,4 +30,4 @@ void set_next_draw(int device, Draw next) {
   ContextOf<Tag>::generator(device).set_next(next);
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

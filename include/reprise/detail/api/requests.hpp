@@ -22,7 +22,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 template <class T>
 inline constexpr bool is_outputs = false;
@@ -164,4 +164,4 @@ Executable<Tag> adopt_erased(typename BackendOf<Tag>::ForeignGraph graph,
   return Inside::make<Executable<Tag>>(CaptureEntry<B>::adopt(graph, request, arguments));
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -16,7 +16,7 @@
 #include <span>
 #include <string>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 struct StreamInfo {
   int device = 0;
@@ -130,4 +130,4 @@ inline constexpr const char* escaped =
     "Some work escaped the capture, as a kernel on stream 0 does: launch on current_stream()";
 
 }  // namespace capture_mistake
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

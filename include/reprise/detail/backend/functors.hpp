@@ -12,7 +12,7 @@
 #include <cstdint>
 #include <type_traits>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 template <class T>
 concept Numeric =
@@ -183,4 +183,4 @@ struct Product {
   }
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -13,7 +13,7 @@
 #include <string>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// The graph operations that executables need from a back end. Each requires the stream's device to
 /// be current.
@@ -83,4 +83,4 @@ concept Tunable =
       { G::load_transfer_kernels() } -> std::same_as<LoadedCode>;
     };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -17,7 +17,7 @@
 #include <system_error>
 #include <utility>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Writes a file atomically: it appears at its path, complete, on `commit`, and otherwise not at
 /// all. Failures throw `Error`, naming the path and the cause.
@@ -137,4 +137,4 @@ class AtomicFile {
   std::uint64_t size_ = 0;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -23,7 +23,7 @@
 #include <string>
 #include <string_view>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 inline std::string_view as_text(std::span<const std::byte> bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
@@ -122,4 +122,4 @@ class ByteSource {
   std::uint64_t size_ = 0;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

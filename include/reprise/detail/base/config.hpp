@@ -1,5 +1,9 @@
 #pragma once
 
+// The inline namespace of every name. It changes with each minor version, so that two releases in one
+// process share no statics.
+#define REPRISE_ABI v0_2
+
 // REPRISE_WITH_CUDA must be the same in the whole program. The CMake target defines it; without
 // CMake, it is 1 if the toolkit's headers are found.
 #ifndef REPRISE_WITH_CUDA
@@ -44,3 +48,6 @@
 // Names a variable that registers something. The second step lets __COUNTER__ expand first.
 #define REPRISE_DETAIL_PASTE(a, b) a##b
 #define REPRISE_DETAIL_UNIQUE(prefix, number) REPRISE_DETAIL_PASTE(prefix, number)
+
+// The namespace reprise::detail, as it stands in a mangled name.
+#define REPRISE_DETAIL_MANGLED "7reprise4v0_26detail"

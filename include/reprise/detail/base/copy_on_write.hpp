@@ -1,8 +1,10 @@
 #pragma once
 
+#include <reprise/detail/base/config.hpp>
+
 #include <memory>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// A value that its copies share until one of them is edited.
 template <class T>
@@ -27,4 +29,4 @@ class CopyOnWrite {  // NOLINT(*-special-member-functions): a move copies, so no
   std::shared_ptr<T> value_ = std::make_shared<T>();
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -15,7 +15,7 @@
 #include <cstdint>
 #include <span>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 static_assert(std::endian::native == std::endian::little, "files hold little-endian words");
 
@@ -73,4 +73,4 @@ inline std::uint32_t crc32c(std::span<const std::byte> bytes, std::uint32_t crc 
   return portable_crc32c(bytes.subspan(whole), ~static_cast<std::uint32_t>(state));
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

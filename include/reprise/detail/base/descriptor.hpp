@@ -1,5 +1,7 @@
 #pragma once
 
+#include <reprise/detail/base/config.hpp>
+
 #include <unistd.h>
 
 #include <cerrno>
@@ -7,7 +9,7 @@
 #include <system_error>
 #include <utility>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Owns a file descriptor, or the -1 of a failed `open`.
 class Descriptor {
@@ -34,4 +36,4 @@ class Descriptor {
 /// Why the last system call failed.
 inline std::string system_cause() { return std::generic_category().message(errno); }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -12,7 +12,7 @@
 #include <string_view>
 #include <type_traits>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 template <class... Ts>
 struct TypeList {};
@@ -52,4 +52,4 @@ constexpr auto sizes_of(TypeList<Ts...> /*list*/) {
 }
 inline constexpr auto dtype_sizes = sizes_of(ElementTypes{});
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

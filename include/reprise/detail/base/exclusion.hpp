@@ -1,10 +1,12 @@
 #pragma once
 
+#include <reprise/detail/base/config.hpp>
+
 #include <condition_variable>
 #include <cstddef>
 #include <mutex>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// A lock for two groups: any number of one group may hold it together, but never both groups.
 /// `lock_urgent` has priority: even while it waits, it blocks every new `lock_normal`. So it may
@@ -49,4 +51,4 @@ class Exclusion {
   std::size_t normal_ = 0;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

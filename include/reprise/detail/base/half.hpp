@@ -7,7 +7,7 @@
 
 #include <cstdint>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// `value / 2^shift`, rounded to nearest, ties to even.
 REPRISE_HOST_DEVICE constexpr std::uint32_t shift_rounded(std::uint32_t value, unsigned shift) {
@@ -50,4 +50,4 @@ REPRISE_HOST_DEVICE inline float float_from_half(std::uint16_t narrow) {
 #endif
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

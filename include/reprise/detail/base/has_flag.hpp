@@ -2,10 +2,10 @@
 
 #include <reprise/event_flags.hpp>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 constexpr bool has(EventFlags flags, EventFlags wanted) noexcept {
   return (static_cast<unsigned>(flags) & static_cast<unsigned>(wanted)) != 0;
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <reprise/detail/base/config.hpp>
+
 #include <utility>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// The one friend of the public types, through which the library reaches what they wrap.
 struct Inside {
@@ -21,4 +23,4 @@ struct Inside {
   }
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

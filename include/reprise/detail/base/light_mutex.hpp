@@ -1,5 +1,7 @@
 #pragma once
 
+#include <reprise/detail/base/config.hpp>
+
 #include <sched.h>
 #include <unistd.h>
 
@@ -7,7 +9,7 @@
 #include <chrono>
 #include <cstdint>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// A spin lock for the call path, where it is almost always free. Locking and unlocking take one
 /// atomic read-modify-write in all; `std::mutex` takes two, plus two library calls. The price is
@@ -59,4 +61,4 @@ class LightMutex {
   std::atomic<std::uint32_t> served_{0};
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// CUDA allocates in two regions of the address space: below this address, or wherever the system
 /// puts new mappings. Which one an allocation gets depends on what the process did before.
@@ -52,4 +52,4 @@ struct MappingLayout {
   std::uint64_t mapped_bytes = 0;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <reprise/detail/base/config.hpp>
+
 #include <exception>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Returns `work()`. If that throws, it runs `clean_up()` and throws the same again. An exception
 /// from `clean_up` is dropped, since the first one names the cause.
@@ -20,4 +22,4 @@ auto on_failure(Work work, CleanUp clean_up) {
   }
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

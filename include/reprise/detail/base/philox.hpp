@@ -6,7 +6,7 @@
 
 #include <cstdint>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// A seed and an offset, which select one of the generator's sequences. Each random kernel takes
 /// the next offset.
@@ -38,4 +38,4 @@ REPRISE_HOST_DEVICE constexpr Block128 philox(Draw draw, std::uint64_t position)
   return c;
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -7,7 +7,7 @@
 
 #include <atomic>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Detects `fork`. A child has neither its parent's threads nor a usable CUDA context, so in a
 /// child reprise's calls throw and its destructors release nothing.
@@ -69,4 +69,4 @@ class REPRISE_DETAIL_VISIBLE Process {
   }
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

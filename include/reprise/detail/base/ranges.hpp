@@ -12,7 +12,7 @@
 #include <span>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Sorts ranges, and joins those that overlap or lie within `gap` of each other.
 inline std::vector<Range> merged(std::vector<Range> ranges, std::uint64_t gap = 0) {
@@ -140,4 +140,4 @@ class RangeIndex {
   std::map<Address, Piece> pieces_;  // keyed by each piece's end
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -8,7 +8,7 @@
 
 #include <cstdint>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// A format with a sign, a biased exponent and subnormals. Formats differ in what their highest
 /// codes mean, so that is left to the caller.
@@ -51,4 +51,4 @@ struct SmallFloat {
 
 REPRISE_HOST_DEVICE inline float float_nan() { return bits_as<float>(0x7fc00000U); }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

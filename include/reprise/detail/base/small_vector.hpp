@@ -1,12 +1,14 @@
 #pragma once
 
+#include <reprise/detail/base/config.hpp>
+
 #include <algorithm>
 #include <array>
 #include <cstddef>
 #include <memory>
 #include <utility>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// A fixed number of elements, stored inline if there are at most `Inline`. They are
 /// default-initialised, so a number is indeterminate until it is assigned.
@@ -49,4 +51,4 @@ class SmallVector {
   std::array<T, Inline> local_;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -1,12 +1,14 @@
 #pragma once
 
+#include <reprise/detail/base/config.hpp>
+
 #include <algorithm>
 #include <chrono>
 #include <condition_variable>
 #include <memory>
 #include <mutex>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Holds back a stream's later work until it is opened or destroyed. A host that waits for that
 /// work would wait for ever, so the gate also opens by itself after a time.
@@ -47,4 +49,4 @@ class StreamGate {
   std::shared_ptr<Latch> latch_ = std::make_shared<Latch>();
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -7,7 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Throws `ArgumentError` unless `stride_of(axis)`, in elements, is dense and row-major for
 /// `shape`. It ignores the stride of an axis of size 1, and all strides of an empty shape, since
@@ -31,4 +31,4 @@ void require_row_major(const Mdspan& view, const Shape& shape) {
   }
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

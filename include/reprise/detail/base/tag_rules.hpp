@@ -4,7 +4,7 @@
 
 #include <reprise/tags.hpp>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Both are `cpu`, or both are GPUs.
 template <class A, class B>
@@ -33,4 +33,4 @@ constexpr void require_may_match() {
                 "reprise: the tags name different GPUs; copy the tensor to the right one");
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

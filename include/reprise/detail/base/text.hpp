@@ -1,11 +1,13 @@
 #pragma once
 
+#include <reprise/detail/base/config.hpp>
+
 #include <cstdint>
 #include <locale>
 #include <sstream>
 #include <string>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Prints its arguments into one string. It is marked cold, since messages are built only on
 /// failure.
@@ -34,4 +36,4 @@ inline std::string counted(std::uint64_t count, const char* noun) {
   return text(count, ' ', noun, count == 1 ? "" : "s");
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

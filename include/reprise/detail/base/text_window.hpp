@@ -9,7 +9,7 @@
 #include <string>
 #include <string_view>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Reads a source's text through a small buffer that follows the reader. Bytes in memory are not
 /// copied. Positions must lie within the source, which must outlive this.
@@ -74,4 +74,4 @@ class TextWindow {
   std::uint64_t start_ = 0;  // the position of `held_` in the source
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

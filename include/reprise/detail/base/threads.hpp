@@ -2,6 +2,8 @@
 
 // Threads that last for one job.
 
+#include <reprise/detail/base/config.hpp>
+
 #include <sched.h>
 
 #include <algorithm>
@@ -12,7 +14,7 @@
 #include <thread>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// The processors that this thread may run on, which in a container are fewer than the machine's.
 inline std::size_t usable_processors() {
@@ -49,4 +51,4 @@ inline void run_together(
   if (failure) std::rethrow_exception(failure);
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

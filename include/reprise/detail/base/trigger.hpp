@@ -1,9 +1,11 @@
 #pragma once
 
+#include <reprise/detail/base/config.hpp>
+
 #include <array>
 #include <cstdint>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// When a patched kernel lets the next one be launched. That one then takes room on the GPU while
 /// it waits, so sooner is not always faster. Files hold these numbers.
@@ -16,4 +18,4 @@ enum class Trigger : std::uint8_t {
 inline constexpr std::array all_triggers{Trigger::at_end, Trigger::after_wait,
                                          Trigger::before_wait};
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -20,7 +20,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Runs a schedule twice, with its arguments and temporaries in other places. It reads what each
 /// kernel that indexes is given, just before that runs. A place holds an address if a word of it
@@ -172,4 +172,4 @@ class AddressProbe {
   std::set<std::uint32_t> holders_;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -25,7 +25,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Makes a function of a graph that was captured once, by other code.
 ///
@@ -386,4 +386,4 @@ class Adopter {
   bool outputs_carry_ = false;   // the graph reads what it left in an output that is copied
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// The numbers of some regions that are anchored together.
 using AnchorGroup = std::vector<std::uint32_t>;
@@ -39,4 +39,4 @@ std::optional<std::vector<AnchorGroup>> find_anchors(std::span<const Region> reg
   return groups;
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

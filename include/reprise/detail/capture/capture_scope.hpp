@@ -24,7 +24,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Added to each region's memory, so that the address just past one is never inside another.
 inline constexpr std::size_t region_gap = 1;
@@ -254,4 +254,4 @@ class CaptureScope final : Scope<B> {
   std::vector<std::string> unsavable_because_;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -29,7 +29,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Captures a function at every shape, and proves the result at some of them.
 template <Backend B>
@@ -471,4 +471,4 @@ class Compiler {
   std::uint64_t last_shape_ = 0;  // that the function ran at
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

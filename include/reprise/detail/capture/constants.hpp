@@ -12,7 +12,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Host data that captures copy from, kept on the device. Equal data is kept once, so that two
 /// captures of one function agree on its address.
@@ -53,4 +53,4 @@ class Constants {
   std::unordered_map<Address, std::vector<Address>> addresses_in_;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

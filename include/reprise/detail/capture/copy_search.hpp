@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// For each argument, why it is copied. Empty for one that is patched.
 using CopyReasons = std::vector<std::string>;
@@ -48,4 +48,4 @@ CopyReasons find_copies(CopyReasons reasons, std::span<const RegionGroup> groups
   return reasons;
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

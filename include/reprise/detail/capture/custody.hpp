@@ -10,7 +10,7 @@
 #include <cstddef>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Looks after the caller's memory while trial runs use it: backs it up, puts it back, and tells
 /// when something has changed it that should not have.
@@ -279,4 +279,4 @@ class Custody {
   RangeSet in_exposed_;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -20,7 +20,7 @@
 #include <variant>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Throws `ArgumentError` if a name is empty or stands twice.
 template <class Named>
@@ -98,4 +98,4 @@ inline Signature declare_inputs(const std::vector<InputRequest>& inputs, std::ui
   return signature;
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Decides how much of each undeclared buffer a file may hold. The function's tensors count to the
 /// bounds of their views. A pointer to anything else says nothing of how far its data goes.
@@ -63,4 +63,4 @@ class Disclosure {
   RangeSet strays_;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

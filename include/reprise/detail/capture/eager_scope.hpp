@@ -9,7 +9,7 @@
 #include <unordered_set>
 #include <utility>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Lets a function run for real, between two waits for the whole device. It draws random numbers of
 /// its own, and a copy is kept of each outside tensor that it writes to.
@@ -66,4 +66,4 @@ class EagerScope final : Scope<B> {
   std::unordered_map<const Storage<B>*, Outside> outside_;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -9,7 +9,7 @@
 #include <memory>
 #include <span>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 template <Backend B>
 struct CaptureEntry {
@@ -20,4 +20,4 @@ struct CaptureEntry {
                                           std::span<const View<B>> arguments);
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -12,7 +12,7 @@
 #include <span>
 #include <utility>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Makes an engine of what `make(function, bindings, backups)` fills in.
 template <Backend B, class Make>
@@ -69,4 +69,4 @@ std::shared_ptr<Engine<B>> CaptureEntry<B>::adopt(typename B::ForeignGraph graph
                      });
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -6,7 +6,7 @@
 #include <map>
 #include <memory>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Holds a function to the one use of events that a graph keeps: forking and joining its streams.
 template <Backend B>
@@ -41,4 +41,4 @@ class EventRules {
   std::map<std::weak_ptr<EventState<B>>, bool, std::owner_less<>> records_;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -16,7 +16,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Takes the function through its first run at one shape. Such work may fill memory that the
 /// executable has not met yet. It may not change state, which is put back after every run.
@@ -164,4 +164,4 @@ class FirstRun {
   Trial<B> trial_;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -25,7 +25,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 template <Backend B>
 void require_on_device(const View<B>& view, int device, const std::string& what) {
@@ -386,4 +386,4 @@ class FixedMemory {
   RangeSet in_tables_;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -15,7 +15,7 @@
 #include <span>
 #include <string>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 template <Backend B>
 std::string describe_node(const Graph& graph, std::uint32_t number, const Bindings<B>& bindings) {
@@ -70,4 +70,4 @@ Schedule link_fixed(const Trace& trace, std::span<const Link> links, FixedMemory
   return schedule;
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

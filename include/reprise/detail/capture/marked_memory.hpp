@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Memory for the captures of shapes that no trial will run. Nothing runs during a capture, so a
 /// change to its marks shows that work has escaped, on whichever stream. The marks are checked once
@@ -76,4 +76,4 @@ class MarkedMemory {
   std::size_t taken_bytes_ = 0;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -24,7 +24,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 template <Backend B>
 class Optimizer {
@@ -164,4 +164,4 @@ class Optimizer {
   std::vector<Analysis> analyses_;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -13,7 +13,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Works out the outputs' half of a signature from what the function returns at each shape.
 class OutputTracker {
@@ -79,4 +79,4 @@ class OutputTracker {
   std::vector<std::vector<std::size_t>> equal_dims_;  // for each axis of each output, in turn
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -15,7 +15,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Copies of pinned buffers, which the function gets in their place for one capture. Each element
 /// that the graph uses differs there, so a write by the host shows even if it would change nothing
@@ -93,4 +93,4 @@ class PinnedDecoys {
   std::exception_ptr failure_;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

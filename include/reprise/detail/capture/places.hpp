@@ -17,7 +17,7 @@
 #include <span>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Numbers the memory of one schedule. An argument or a temporary has the number of its allocation.
 /// After those comes a place for each allocation of the device's that holds buffers, since a kernel
@@ -244,4 +244,4 @@ class Places {
   std::vector<Group> groups_;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Times plans on the device. State is put back after every launch, so each sees the same sample.
 template <Backend B>
@@ -97,4 +97,4 @@ class PlanTimer {
   UniqueEvent<B> start_, end_;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

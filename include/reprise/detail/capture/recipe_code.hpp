@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// The code that recipes need beside the function's own. It is loaded once for a whole `compile`.
 template <Backend B>
@@ -41,4 +41,4 @@ class RecipeCode {
   PatchedCode<B> patched_;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

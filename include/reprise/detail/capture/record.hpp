@@ -16,7 +16,7 @@
 #include <reprise/detail/device/stream_registry.hpp>
 #include <reprise/detail/runtime/graphs.hpp>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Zeroes the stack below the caller. Whatever is left there ends up in the padding of kernels'
 /// parameters, where it could pass for a pointer, and would be saved.
@@ -98,4 +98,4 @@ Recorded record(const typename StreamState<B>::Ptr& stream, bool relaxed, Work w
   return recorded;
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

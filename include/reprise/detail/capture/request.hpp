@@ -15,7 +15,7 @@
 #include <string>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 template <Backend B>
 struct DeclaredBuffer {
@@ -48,4 +48,4 @@ struct Request {
   std::map<std::string, std::string> metadata{};
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

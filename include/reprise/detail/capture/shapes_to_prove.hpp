@@ -8,7 +8,7 @@
 #include <set>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// The shapes to try for real: all of them where there are few. Otherwise they are `opt`, the two
 /// `ends` of each variant, the smallest ones, which have every remainder that a kernel may
@@ -26,4 +26,4 @@ inline std::set<std::uint64_t> shapes_to_prove(const Signature& signature,
   return shapes;
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

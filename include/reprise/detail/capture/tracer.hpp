@@ -26,7 +26,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// A trace, and the memory of its regions, which keeps their addresses taken.
 template <Backend B>
@@ -315,4 +315,4 @@ class Tracer {
   std::optional<MarkedMemory<B>> marked_;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -15,7 +15,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// What all the trials of one `compile` share.
 template <Backend B>
@@ -161,4 +161,4 @@ class Trial {
   std::vector<View<B>> eager_inputs_;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -17,7 +17,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// What won for a function's earlier graphs. The next is much like them, so it tries far less.
 struct Experience {
@@ -197,4 +197,4 @@ class Tuner {
   std::uint64_t done_ = 0, total_ = 0;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -5,7 +5,7 @@
 #include <reprise/detail/cpu/memory.hpp>
 #include <reprise/detail/cpu/streams.hpp>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 namespace host {
 
@@ -24,4 +24,4 @@ struct REPRISE_DETAIL_VISIBLE CpuBackend : host::Devices, host::Streams<>, host:
 
 static_assert(Backend<CpuBackend>);
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -6,7 +6,7 @@
 #include <reprise/detail/cpu/kernels.hpp>
 #include <reprise/dtype.hpp>
 
-namespace reprise::detail::host {
+namespace reprise::inline REPRISE_ABI::detail::host {
 
 template <class T>
 void name_builtins_of() {
@@ -41,4 +41,4 @@ void name_builtins(TypeList<Ts...> /*types*/) {
   [[maybe_unused]] static const bool once = (name_builtins_of<Ts>(), ..., true);
 }
 
-}  // namespace reprise::detail::host
+}  // namespace reprise::inline REPRISE_ABI::detail::host

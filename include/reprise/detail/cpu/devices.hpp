@@ -12,7 +12,7 @@
 #include <thread>
 #include <utility>
 
-namespace reprise::detail::host {
+namespace reprise::inline REPRISE_ABI::detail::host {
 
 struct REPRISE_DETAIL_VISIBLE Devices {
   static constexpr const char* name = "cpu";
@@ -67,4 +67,4 @@ struct REPRISE_DETAIL_VISIBLE Devices {
   }
 };
 
-}  // namespace reprise::detail::host
+}  // namespace reprise::inline REPRISE_ABI::detail::host

@@ -20,7 +20,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail::host {
+namespace reprise::inline REPRISE_ABI::detail::host {
 
 struct Graphs : private Streams<> {
   static void begin_capture(Stream stream) {
@@ -165,7 +165,7 @@ struct Graphs : private Streams<> {
   static std::vector<KernelReach> reach_of(std::span<const KernelHandle> kernels, bool promised) {
     std::vector<KernelReach> all;
     for (const KernelHandle kernel : kernels)
-      all.push_back({.bounded = promised || kernel_name(kernel).starts_with("N7reprise6detail")});
+      all.push_back({.bounded = promised || kernel_name(kernel).starts_with("N" REPRISE_DETAIL_MANGLED)});
     return all;
   }
 
@@ -217,4 +217,4 @@ struct Graphs : private Streams<> {
 
 static_assert(GraphBackend<Graphs, NativeStream*>);
 
-}  // namespace reprise::detail::host
+}  // namespace reprise::inline REPRISE_ABI::detail::host

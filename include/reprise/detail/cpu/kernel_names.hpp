@@ -9,7 +9,7 @@
 #include <mutex>
 #include <string>
 
-namespace reprise::detail::host {
+namespace reprise::inline REPRISE_ABI::detail::host {
 
 /// The names under which kernels are saved and found again.
 template <class = void>
@@ -59,4 +59,4 @@ class REPRISE_DETAIL_VISIBLE KernelRegistry {
   std::map<std::string, Entry> entries_;
 };
 
-}  // namespace reprise::detail::host
+}  // namespace reprise::inline REPRISE_ABI::detail::host

@@ -11,7 +11,7 @@
 #include <span>
 #include <typeinfo>
 
-namespace reprise::detail::host {
+namespace reprise::inline REPRISE_ABI::detail::host {
 
 /// Calls a functor for each index. Its parameters are the count, then the functor's bytes.
 struct IndexKernel {
@@ -67,4 +67,4 @@ void run(const Node& node, KernelHandle kernel) {
       [&](const HostOp&) { read_at<void (*)(void*)>(params, 0)(read_at<void*>(params, 8)); });
 }
 
-}  // namespace reprise::detail::host
+}  // namespace reprise::inline REPRISE_ABI::detail::host

@@ -16,7 +16,7 @@
 #include <mutex>
 #include <span>
 
-namespace reprise::detail::host {
+namespace reprise::inline REPRISE_ABI::detail::host {
 
 template <class = void>
 struct REPRISE_DETAIL_VISIBLE Memory {
@@ -122,4 +122,4 @@ struct REPRISE_DETAIL_VISIBLE Memory {
   }
 };
 
-}  // namespace reprise::detail::host
+}  // namespace reprise::inline REPRISE_ABI::detail::host

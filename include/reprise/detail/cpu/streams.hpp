@@ -15,7 +15,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail::host {
+namespace reprise::inline REPRISE_ABI::detail::host {
 
 /// A capture in progress.
 struct OpenCapture {
@@ -205,4 +205,4 @@ struct REPRISE_DETAIL_VISIBLE Streams {
   }
 };
 
-}  // namespace reprise::detail::host
+}  // namespace reprise::inline REPRISE_ABI::detail::host

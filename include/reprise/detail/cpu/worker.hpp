@@ -14,7 +14,7 @@
 #include <utility>
 #include <variant>
 
-namespace reprise::detail::host {
+namespace reprise::inline REPRISE_ABI::detail::host {
 
 /// Runs tasks in order on a thread of its own, which starts with the first task.
 template <class = void>
@@ -102,4 +102,4 @@ class Worker : public std::enable_shared_from_this<Worker<>> {
   bool closed_ = false;
 };
 
-}  // namespace reprise::detail::host
+}  // namespace reprise::inline REPRISE_ABI::detail::host

@@ -19,7 +19,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 struct AddressFlow {
   /// For each 8 bytes of the parameters, whether some address is made of them.
@@ -254,4 +254,4 @@ inline std::optional<AddressFlow> address_flow(const KernelBody& body) {
   return flow ? sass::AddressSearch(body, *flow).run() : std::nullopt;
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

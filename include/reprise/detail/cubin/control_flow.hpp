@@ -13,7 +13,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail::sass {
+namespace reprise::inline REPRISE_ABI::detail::sass {
 
 /// The instructions of one kernel, and the ways from each to the next.
 class ControlFlow {
@@ -125,4 +125,4 @@ class ControlFlow {
   std::map<std::size_t, std::vector<std::size_t>> returns_, calls_;
 };
 
-}  // namespace reprise::detail::sass
+}  // namespace reprise::inline REPRISE_ABI::detail::sass

@@ -12,7 +12,7 @@
 #include <string_view>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Throws `FormatError` unless every header, section and name lies within the image. The driver
 /// takes an image with no length, so it cannot check that itself.
@@ -98,4 +98,4 @@ inline std::vector<CubinVariable> cubin_variables(std::span<const std::byte> ima
   return variables;
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

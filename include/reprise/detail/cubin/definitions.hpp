@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail::sass {
+namespace reprise::inline REPRISE_ABI::detail::sass {
 
 /// A predicate's number, plus 8 if it is negated.
 using Guard = std::uint8_t;
@@ -89,4 +89,4 @@ class DefinitionSearch {
   std::map<std::pair<bool, unsigned>, std::vector<std::uint32_t>> seen_;
 };
 
-}  // namespace reprise::detail::sass
+}  // namespace reprise::inline REPRISE_ABI::detail::sass

@@ -23,7 +23,7 @@
 #include <span>
 #include <string_view>
 
-namespace reprise::detail::sass {
+namespace reprise::inline REPRISE_ABI::detail::sass {
 
 /// An instruction's two halves.
 struct Encoding {
@@ -68,9 +68,9 @@ inline std::optional<Bytes> with_wait(const Code& code, Trigger trigger) {
   return text;
 }
 
-}  // namespace reprise::detail::sass
+}  // namespace reprise::inline REPRISE_ABI::detail::sass
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// A copy of an image, in which kernels are given the wait one by one.
 class WaitPatcher {
@@ -112,4 +112,4 @@ class WaitPatcher {
   Bytes patched_;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -18,7 +18,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail::elf {
+namespace reprise::inline REPRISE_ABI::detail::elf {
 
 struct Header {
   std::array<std::uint8_t, 16> ident;
@@ -336,4 +336,4 @@ class Image {
   std::multimap<std::pair<std::uint32_t, std::uint64_t>, std::uint32_t> written_;
 };
 
-}  // namespace reprise::detail::elf
+}  // namespace reprise::inline REPRISE_ABI::detail::elf

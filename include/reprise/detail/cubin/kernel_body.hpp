@@ -18,7 +18,7 @@
 #include <string_view>
 #include <utility>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// It points into its image.
 struct KernelBody {
@@ -57,4 +57,4 @@ inline std::optional<KernelBody> kernel_body(const elf::Image& cubin, std::size_
   return body;
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

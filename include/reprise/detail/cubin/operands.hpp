@@ -12,7 +12,7 @@
 #include <optional>
 #include <vector>
 
-namespace reprise::detail::sass {
+namespace reprise::inline REPRISE_ABI::detail::sass {
 
 /// The one chip whose instructions are known this well.
 inline constexpr int understood_chip = 90;
@@ -288,4 +288,4 @@ inline std::optional<Operands> operands_of(Instruction instruction) {
   return OperandReader(instruction).read();
 }
 
-}  // namespace reprise::detail::sass
+}  // namespace reprise::inline REPRISE_ABI::detail::sass

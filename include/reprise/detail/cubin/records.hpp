@@ -13,7 +13,7 @@
 #include <span>
 #include <vector>
 
-namespace reprise::detail::elf {
+namespace reprise::inline REPRISE_ABI::detail::elf {
 
 inline void expect(bool understood) {
   if (!understood) throw FormatError("a cubin's layout is not one that can be trimmed");
@@ -94,4 +94,4 @@ struct CallGraphRecord {
   std::int32_t value;  ///< A symbol under `calls` and `refers`; else a prototype's string offset.
 };
 
-}  // namespace reprise::detail::elf
+}  // namespace reprise::inline REPRISE_ABI::detail::elf

@@ -17,7 +17,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail::sass {
+namespace reprise::inline REPRISE_ABI::detail::sass {
 
 /// What is known of a 32-bit value. By default, nothing is.
 struct Value {
@@ -341,4 +341,4 @@ class RegisterValues {
   int depth_ = 0;
 };
 
-}  // namespace reprise::detail::sass
+}  // namespace reprise::inline REPRISE_ABI::detail::sass

@@ -14,7 +14,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail::elf {
+namespace reprise::inline REPRISE_ABI::detail::elf {
 
 /// Writes the selected sections as an image of under `limit` bytes. It has no program headers,
 /// which the driver does not need.
@@ -155,4 +155,4 @@ class Rewriter {
   Bytes out_;
 };
 
-}  // namespace reprise::detail::elf
+}  // namespace reprise::inline REPRISE_ABI::detail::elf

@@ -9,7 +9,7 @@
 #include <cstdint>
 #include <optional>
 
-namespace reprise::detail::sass {
+namespace reprise::inline REPRISE_ABI::detail::sass {
 
 /// The chip that an image is for, such as 90, if its instructions are known here.
 inline std::optional<int> known_chip(const elf::Header& header) {
@@ -239,4 +239,4 @@ class Instruction {
   int chip_;
 };
 
-}  // namespace reprise::detail::sass
+}  // namespace reprise::inline REPRISE_ABI::detail::sass

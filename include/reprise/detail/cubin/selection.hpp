@@ -14,7 +14,7 @@
 #include <string_view>
 #include <vector>
 
-namespace reprise::detail::elf {
+namespace reprise::inline REPRISE_ABI::detail::elf {
 
 /// Decides which sections stay. They stay or go in groups: a section with all those that belong to
 /// it, such as a kernel's code with its attributes, parameters, shared memory and relocations.
@@ -164,4 +164,4 @@ class Selection {
   bool drops_a_kernel_ = false;
 };
 
-}  // namespace reprise::detail::elf
+}  // namespace reprise::inline REPRISE_ABI::detail::elf

@@ -15,7 +15,7 @@
 #include <span>
 #include <string>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// A smaller image with only these kernels and what they may need: every variable, the device
 /// functions, and the kernels that any of those refer to. Debugging sections go too.
@@ -37,4 +37,4 @@ inline std::optional<Bytes> trim_cubin(std::span<const std::byte> image,
   }
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -23,7 +23,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 enum class Reach : std::uint8_t {
   /// The kernels can touch the variable only through a pointer that they are given, in a parameter
@@ -414,4 +414,4 @@ inline std::optional<Bytes> without_unreached_values(std::span<const std::byte> 
   return copy;
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -12,7 +12,7 @@
 #include <set>
 #include <vector>
 
-namespace reprise::detail::sass {
+namespace reprise::inline REPRISE_ABI::detail::sass {
 
 class WaitSites {
  public:
@@ -81,4 +81,4 @@ class WaitSites {
   std::vector<bool> in_loop_;
 };
 
-}  // namespace reprise::detail::sass
+}  // namespace reprise::inline REPRISE_ABI::detail::sass

@@ -6,7 +6,7 @@
 #include <reprise/detail/cuda/memory.hpp>
 #include <reprise/detail/cuda/streams.hpp>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 namespace cuda {
 struct Graphs;
@@ -23,4 +23,4 @@ struct REPRISE_DETAIL_VISIBLE CudaBackend : cuda::Devices,
 
 static_assert(Backend<CudaBackend>);
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <reprise/detail/base/config.hpp>
+
 #include <dlfcn.h>
 #include <execinfo.h>
 
@@ -7,7 +9,7 @@
 #include <array>
 #include <string_view>
 
-namespace reprise::detail::cuda {
+namespace reprise::inline REPRISE_ABI::detail::cuda {
 
 /// Whether a file is one of NVIDIA's libraries that keep data of their own on the device.
 inline bool is_cuda_library(std::string_view path) {
@@ -29,4 +31,4 @@ inline bool is_called_by_library() {
   });
 }
 
-}  // namespace reprise::detail::cuda
+}  // namespace reprise::inline REPRISE_ABI::detail::cuda

@@ -6,7 +6,7 @@
 
 #include <cstddef>
 
-namespace reprise::detail::cuda {
+namespace reprise::inline REPRISE_ABI::detail::cuda {
 
 /// The graph that a stream is capturing into, and the nodes that its next one will follow.
 struct Frontier {
@@ -52,4 +52,4 @@ struct REPRISE_DETAIL_VISIBLE Captures {
   }
 };
 
-}  // namespace reprise::detail::cuda
+}  // namespace reprise::inline REPRISE_ABI::detail::cuda

@@ -15,7 +15,7 @@
 #error "reprise needs CUDA 12.8 or later; for the cpu tag alone, define REPRISE_WITH_CUDA=0"
 #endif
 
-namespace reprise::detail::cuda {
+namespace reprise::inline REPRISE_ABI::detail::cuda {
 
 /// Throws the error that fits a status. The runtime and the driver number these statuses alike.
 [[noreturn, gnu::cold]] inline void fail(int status, std::string_view what, const char* name,
@@ -68,4 +68,4 @@ inline bool ready(cudaError_t status, std::string_view what) {
   return true;
 }
 
-}  // namespace reprise::detail::cuda
+}  // namespace reprise::inline REPRISE_ABI::detail::cuda

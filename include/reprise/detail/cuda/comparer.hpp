@@ -10,7 +10,7 @@
 #include <map>
 #include <mutex>
 
-namespace reprise::detail::cuda {
+namespace reprise::inline REPRISE_ABI::detail::cuda {
 
 /// Works on the difference between two ranges without copying them to the host. A program that g++
 /// built has no kernels, so the driver compiles these from PTX. Each function returns false if the
@@ -125,4 +125,4 @@ class REPRISE_DETAIL_VISIBLE Comparer {
   }
 };
 
-}  // namespace reprise::detail::cuda
+}  // namespace reprise::inline REPRISE_ABI::detail::cuda

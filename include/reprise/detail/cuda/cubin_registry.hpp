@@ -18,7 +18,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail::cuda {
+namespace reprise::inline REPRISE_ABI::detail::cuda {
 
 /// The cubin behind each loaded module, which the driver will not give back. The recorder adds
 /// the modules that other code loads, and `load` adds its own.
@@ -144,4 +144,4 @@ class REPRISE_DETAIL_VISIBLE CubinRegistry {
       "no reprise::Recorder saw its code; make one at the top of main, and link reprise::recorder";
 };
 
-}  // namespace reprise::detail::cuda
+}  // namespace reprise::inline REPRISE_ABI::detail::cuda

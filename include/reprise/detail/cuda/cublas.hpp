@@ -19,7 +19,7 @@
 #include <optional>
 #include <span>
 
-namespace reprise::detail::cuda {
+namespace reprise::inline REPRISE_ABI::detail::cuda {
 
 inline void check(cublasStatus_t status, const char* what) {
   if (status == CUBLAS_STATUS_SUCCESS) return;
@@ -181,4 +181,4 @@ class REPRISE_DETAIL_VISIBLE Cublas {
   Handles::node_type borrowed_;
 };
 
-}  // namespace reprise::detail::cuda
+}  // namespace reprise::inline REPRISE_ABI::detail::cuda

@@ -7,7 +7,7 @@
 #include <cstddef>
 #include <string>
 
-namespace reprise::detail::cuda {
+namespace reprise::inline REPRISE_ABI::detail::cuda {
 
 struct REPRISE_DETAIL_VISIBLE Devices {
   static constexpr const char* name = "gpu";
@@ -147,4 +147,4 @@ class RelaxedCaptureMode {
   cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
 };
 
-}  // namespace reprise::detail::cuda
+}  // namespace reprise::inline REPRISE_ABI::detail::cuda

@@ -12,7 +12,7 @@
 
 #include <string_view>
 
-namespace reprise::detail::cuda {
+namespace reprise::inline REPRISE_ABI::detail::cuda {
 
 inline void* find_driver_function(const char* name, unsigned version) {
   void* function = nullptr;
@@ -139,7 +139,7 @@ inline void check(CUresult status, std::string_view what) {
   return context;
 }
 
-}  // namespace reprise::detail::cuda
+}  // namespace reprise::inline REPRISE_ABI::detail::cuda
 
 /// Calls a driver function, and throws if it fails.
 #define REPRISE_DETAIL_DRIVER_CALL(name, ...) \

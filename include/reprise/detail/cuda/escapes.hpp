@@ -14,7 +14,7 @@
 #include <span>
 #include <string_view>
 
-namespace reprise::detail::cuda {
+namespace reprise::inline REPRISE_ABI::detail::cuda {
 
 /// A driver call that writes to device memory.
 struct QueuingCall {
@@ -103,4 +103,4 @@ inline void note_if_escaped(CUpti_CallbackId id, const CUpti_CallbackData& call,
       is_launch ? text("the kernel ", call.symbolName) : text("a call of ", call.functionName);
 }
 
-}  // namespace reprise::detail::cuda
+}  // namespace reprise::inline REPRISE_ABI::detail::cuda

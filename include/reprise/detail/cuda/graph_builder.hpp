@@ -13,7 +13,7 @@
 #include <span>
 #include <vector>
 
-namespace reprise::detail::cuda {
+namespace reprise::inline REPRISE_ABI::detail::cuda {
 
 /// A kernel node's `CUDA_KERNEL_NODE_PARAMS`. It points into `params`, which must outlive it, and
 /// into itself, so it cannot be copied.
@@ -147,4 +147,4 @@ struct NativeGraph {
   }
 };
 
-}  // namespace reprise::detail::cuda
+}  // namespace reprise::inline REPRISE_ABI::detail::cuda

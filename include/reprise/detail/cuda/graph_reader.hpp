@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail::cuda {
+namespace reprise::inline REPRISE_ABI::detail::cuda {
 
 /// Reads a CUDA graph into plain data. Child graphs are spliced in, so their nodes can be patched.
 class GraphReader {
@@ -214,4 +214,4 @@ class GraphReader {
   std::size_t frees_ = 0;
 };
 
-}  // namespace reprise::detail::cuda
+}  // namespace reprise::inline REPRISE_ABI::detail::cuda

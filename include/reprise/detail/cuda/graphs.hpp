@@ -19,7 +19,7 @@
 #include <span>
 #include <vector>
 
-namespace reprise::detail::cuda {
+namespace reprise::inline REPRISE_ABI::detail::cuda {
 
 struct Graphs : KernelCode, Comparer, Limits, NodeTimes {
   using EscapeWatch = cuda::EscapeWatch;
@@ -153,4 +153,4 @@ struct Graphs : KernelCode, Comparer, Limits, NodeTimes {
 
 static_assert(GraphBackend<Graphs, cudaStream_t> && Tunable<Graphs, cudaStream_t>);
 
-}  // namespace reprise::detail::cuda
+}  // namespace reprise::inline REPRISE_ABI::detail::cuda

@@ -16,7 +16,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail::cuda {
+namespace reprise::inline REPRISE_ABI::detail::cuda {
 
 /// Reads and patches the machine code of kernels, for `optimize`.
 struct REPRISE_DETAIL_VISIBLE KernelCode : Modules {
@@ -114,4 +114,4 @@ struct REPRISE_DETAIL_VISIBLE KernelCode : Modules {
   }
 };
 
-}  // namespace reprise::detail::cuda
+}  // namespace reprise::inline REPRISE_ABI::detail::cuda

@@ -14,7 +14,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail::cuda {
+namespace reprise::inline REPRISE_ABI::detail::cuda {
 
 inline CUfunction function_of(KernelHandle kernel) {
   return static_cast<CUfunction>(const_cast<void*>(kernel));  // NOLINT(*-const-cast): opaque
@@ -150,4 +150,4 @@ inline void write_attributes(CUfunction function, const std::vector<Attribute>& 
   }
 }
 
-}  // namespace reprise::detail::cuda
+}  // namespace reprise::inline REPRISE_ABI::detail::cuda

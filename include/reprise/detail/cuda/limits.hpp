@@ -7,7 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace reprise::detail::cuda {
+namespace reprise::inline REPRISE_ABI::detail::cuda {
 
 /// The current context's limits on stack and heap.
 struct Limits {
@@ -44,4 +44,4 @@ struct Limits {
   }
 };
 
-}  // namespace reprise::detail::cuda
+}  // namespace reprise::inline REPRISE_ABI::detail::cuda

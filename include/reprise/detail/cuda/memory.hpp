@@ -16,7 +16,7 @@
 #include <span>
 #include <vector>
 
-namespace reprise::detail::cuda {
+namespace reprise::inline REPRISE_ABI::detail::cuda {
 
 struct REPRISE_DETAIL_VISIBLE Memory {
   static constexpr std::size_t page_bytes = std::size_t{2} << 20;
@@ -195,4 +195,4 @@ struct REPRISE_DETAIL_VISIBLE Memory {
   }
 };
 
-}  // namespace reprise::detail::cuda
+}  // namespace reprise::inline REPRISE_ABI::detail::cuda

@@ -22,7 +22,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail::cuda {
+namespace reprise::inline REPRISE_ABI::detail::cuda {
 
 /// Converts the current device's kernels to and from the `Code` that a file holds.
 struct REPRISE_DETAIL_VISIBLE Modules {
@@ -213,7 +213,7 @@ struct REPRISE_DETAIL_VISIBLE Modules {
 
   /// Whether a mangled name is that of `index_kernel` with one of reprise's own functors.
   static bool is_built_in(const std::string& kernel) {
-    return kernel.starts_with("_ZN7reprise6detail12index_kernelINS0_");
+    return kernel.starts_with("_ZN" REPRISE_DETAIL_MANGLED "12index_kernelINS1_");
   }
 
   static CUmodule module_of(KernelHandle kernel) {
@@ -285,4 +285,4 @@ struct REPRISE_DETAIL_VISIBLE Modules {
   }
 };
 
-}  // namespace reprise::detail::cuda
+}  // namespace reprise::inline REPRISE_ABI::detail::cuda

@@ -11,7 +11,7 @@
 #include <span>
 #include <vector>
 
-namespace reprise::detail::cuda {
+namespace reprise::inline REPRISE_ABI::detail::cuda {
 
 struct NodeTimes {
   /// Launches the nodes once, in the order of their numbers, with an event on each side of each.
@@ -56,4 +56,4 @@ struct NodeTimes {
   }
 };
 
-}  // namespace reprise::detail::cuda
+}  // namespace reprise::inline REPRISE_ABI::detail::cuda

@@ -4,7 +4,7 @@
 
 #include <nvtx3/nvToolsExt.h>
 
-namespace reprise::detail::cuda {
+namespace reprise::inline REPRISE_ABI::detail::cuda {
 
 /// A named range on a profiler's timeline, in the domain "reprise", for as long as this lives.
 class REPRISE_DETAIL_VISIBLE NvtxRange {
@@ -28,4 +28,4 @@ class REPRISE_DETAIL_VISIBLE NvtxRange {
   }
 };
 
-}  // namespace reprise::detail::cuda
+}  // namespace reprise::inline REPRISE_ABI::detail::cuda

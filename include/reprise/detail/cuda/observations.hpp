@@ -13,7 +13,7 @@
 #include <unordered_set>
 #include <utility>
 
-namespace reprise::detail::cuda {
+namespace reprise::inline REPRISE_ABI::detail::cuda {
 
 /// While it lives, the recorder notes here a launch, copy or fill that this thread makes outside
 /// any capture. An inner watch hides what it sees from an outer one.
@@ -70,4 +70,4 @@ class REPRISE_DETAIL_VISIBLE LibraryAllocations {
   std::unordered_map<Address, std::uint64_t> ids_;
 };
 
-}  // namespace reprise::detail::cuda
+}  // namespace reprise::inline REPRISE_ABI::detail::cuda

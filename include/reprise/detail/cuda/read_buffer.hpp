@@ -13,7 +13,7 @@
 #include <new>
 #include <utility>
 
-namespace reprise::detail::cuda {
+namespace reprise::inline REPRISE_ABI::detail::cuda {
 
 /// Pinned memory for one read to the host, on loan from a pool. A copy straight to pageable memory
 /// holds a lock in the driver until it has finished, and that lock is unfair: a thread that keeps
@@ -75,4 +75,4 @@ class REPRISE_DETAIL_VISIBLE ReadBuffer {
   Blocks::node_type block_;
 };
 
-}  // namespace reprise::detail::cuda
+}  // namespace reprise::inline REPRISE_ABI::detail::cuda

@@ -21,7 +21,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail::cuda {
+namespace reprise::inline REPRISE_ABI::detail::cuda {
 
 /// The one CUPTI subscription that all recorders share. It copies each cubin as the driver loads
 /// it. That callback gives no `CUmodule`, but it fires inside a driver call on the same thread, and
@@ -254,4 +254,4 @@ class REPRISE_DETAIL_VISIBLE Recording {
   CUpti_SubscriberHandle subscriber_ = nullptr;
 };
 
-}  // namespace reprise::detail::cuda
+}  // namespace reprise::inline REPRISE_ABI::detail::cuda

@@ -12,7 +12,7 @@
 #include <cstdint>
 #include <optional>
 
-namespace reprise::detail::cuda {
+namespace reprise::inline REPRISE_ABI::detail::cuda {
 
 struct REPRISE_DETAIL_VISIBLE Streams {
   using Stream = cudaStream_t;
@@ -126,4 +126,4 @@ struct REPRISE_DETAIL_VISIBLE Streams {
   }
 };
 
-}  // namespace reprise::detail::cuda
+}  // namespace reprise::inline REPRISE_ABI::detail::cuda

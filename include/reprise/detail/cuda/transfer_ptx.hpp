@@ -11,7 +11,7 @@
 #include <optional>
 #include <string>
 
-namespace reprise::detail::cuda {
+namespace reprise::inline REPRISE_ABI::detail::cuda {
 
 // A thread moves its 16 bytes at once if they are whole and aligned, and otherwise one by one.
 inline constexpr const char* transfer_ptx = R"(
@@ -100,4 +100,4 @@ inline std::optional<Bytes> compile_ptx(std::string ptx) {
   return Bytes(first, first + bytes);
 }
 
-}  // namespace reprise::detail::cuda
+}  // namespace reprise::inline REPRISE_ABI::detail::cuda

@@ -27,7 +27,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// A number of bytes, and the most that it has been.
 struct Gauge {
@@ -398,4 +398,4 @@ class Allocator {
   std::size_t limit_ = no_limit;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

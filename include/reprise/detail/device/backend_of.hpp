@@ -16,7 +16,7 @@
 
 #include <type_traits>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 #if REPRISE_WITH_CUDA
 using GpuBackend = CudaBackend;
@@ -46,4 +46,4 @@ struct REPRISE_DETAIL_VISIBLE GpuBackend : CpuBackend {
 template <DeviceTag Tag>
 using BackendOf = std::conditional_t<GpuTag<Tag>, GpuBackend, CpuBackend>;
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Cuts segments of memory into blocks by best fit, and merges free neighbours. It only does the
 /// arithmetic: it knows no device, takes no lock, and an owner is just a number.
@@ -137,4 +137,4 @@ class BlockPool {
   std::uint64_t segments_added_ = 0;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

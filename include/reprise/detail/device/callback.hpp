@@ -8,7 +8,7 @@
 #include <memory>
 #include <utility>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Queues a call of `function` on the host. In a capture, every replay calls it.
 template <Backend B, class Function>
@@ -46,4 +46,4 @@ void enqueue_callback(const typename StreamState<B>::Ptr& stream, Function funct
   static_cast<void>(held.release());  // NOLINT(bugprone-unused-return-value): the stream's now
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

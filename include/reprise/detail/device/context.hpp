@@ -15,7 +15,7 @@
 #include <mutex>
 #include <utility>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// A device's seed, and how many draws have been taken from it.
 class Generator {
@@ -174,4 +174,4 @@ class OnStream {
   typename StreamState<B>::Ptr previous_;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

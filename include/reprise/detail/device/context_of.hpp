@@ -9,7 +9,7 @@
 #include <reprise/error.hpp>
 #include <reprise/tags.hpp>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 template <DeviceTag Tag>
 using ContextOf = Context<BackendOf<Tag>>;
@@ -24,4 +24,4 @@ int ordinal_for(int ordinal) {
   return ordinal;
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -6,7 +6,7 @@
 
 #include <atomic>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// What the copies of an `Event` share.
 template <Backend B>
@@ -31,4 +31,4 @@ struct EventState {
   std::atomic<bool> belongs_to_function{false};
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -6,7 +6,7 @@
 #include <memory>
 #include <utility>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Defers the release of a reference that a host callback drops. A callback's thread may not call
 /// CUDA, and the object's destructor might, so the next thread that calls `collect` destroys it.
@@ -52,4 +52,4 @@ void keep_in_capture(typename B::Stream stream, std::shared_ptr<void> held) {
   static_cast<void>(kept.release());  // NOLINT(bugprone-unused-return-value): the graph's now
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

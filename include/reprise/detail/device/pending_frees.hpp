@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Storage that has been freed while streams may still be working on it. Nothing here waits.
 template <Backend B>
@@ -85,4 +85,4 @@ class PendingFrees {
   std::list<Entry> entries_;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <ostream>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Prints nested lists. A long axis shows only its ends, and only those are downloaded.
 template <Backend B>
@@ -44,4 +44,4 @@ std::ostream& print(std::ostream& out, const View<B>& view) {
   return out << ", " << view.type() << ", " << B::name << ':' << view.device() << ')';
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

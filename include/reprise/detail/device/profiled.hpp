@@ -6,7 +6,7 @@
 #include <reprise/detail/cuda/nvtx.hpp>
 #endif
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// An NVTX range around a scope if `REPRISE_WITH_NVTX` is set. Otherwise it costs nothing.
 #if REPRISE_WITH_NVTX
@@ -17,4 +17,4 @@ struct [[maybe_unused]] Profiled {
 };
 #endif
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

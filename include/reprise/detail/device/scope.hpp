@@ -15,7 +15,7 @@
 #include <string>
 #include <utility>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 template <Backend B>
 class Storage;
@@ -119,4 +119,4 @@ class REPRISE_DETAIL_VISIBLE Scope {
   Scope* outer_;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

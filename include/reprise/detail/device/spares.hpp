@@ -1,11 +1,13 @@
 #pragma once
 
+#include <reprise/detail/base/config.hpp>
+
 #include <array>
 #include <cstddef>
 #include <cstdint>
 #include <utility>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// A cache of freed storage, kept unsplit for the next request of the same size. It has one stack
 /// for each small size, and for up to 64 others. `Item` has a `next_spare_` pointer, and no item
@@ -61,4 +63,4 @@ class Spares {
   std::array<Stack, 64 + small_sizes> stacks_{};
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

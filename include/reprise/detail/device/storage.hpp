@@ -18,7 +18,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 template <Backend B>
 class Allocator;
@@ -234,4 +234,4 @@ class StorageRef {
   Storage<B>* storage_ = nullptr;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

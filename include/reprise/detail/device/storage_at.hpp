@@ -4,7 +4,7 @@
 #include <reprise/detail/device/context.hpp>
 #include <reprise/detail/device/storage.hpp>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// The storage that `address` points into: that of a live tensor, or else a whole external
 /// allocation, which the result does not keep alive. Null if there is neither.
@@ -28,4 +28,4 @@ inline const char* host_memory_name(MemoryKind kind) {
   return kind == MemoryKind::pinned ? "pinned memory" : "managed memory";
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

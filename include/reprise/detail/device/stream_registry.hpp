@@ -15,7 +15,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 template <Backend B>
 class REPRISE_DETAIL_VISIBLE StreamRegistry {
@@ -131,4 +131,4 @@ class REPRISE_DETAIL_VISIBLE StreamRegistry {
   }
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -15,7 +15,7 @@
 #include <type_traits>
 #include <utility>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 template <Backend B>
 class Storage;
@@ -189,4 +189,4 @@ class StreamState : public std::enable_shared_from_this<StreamState<B>> {
   std::exception_ptr failure_;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

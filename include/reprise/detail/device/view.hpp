@@ -20,7 +20,7 @@
 #include <string>
 #include <utility>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Storage for work on `stream`: from the thread's scope if there is one.
 template <Backend B>
@@ -206,4 +206,4 @@ struct View {
   }
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

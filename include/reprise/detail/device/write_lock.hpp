@@ -6,7 +6,7 @@
 #include <atomic>
 #include <cstdint>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Decides who may change some memory that executables share.
 ///
@@ -55,4 +55,4 @@ class PendingWrite {
   WriteLock* lock_ = nullptr;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -2,6 +2,8 @@
 
 // Base64 as in RFC 4648, with padding.
 
+#include <reprise/detail/base/config.hpp>
+
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -10,7 +12,7 @@
 #include <string>
 #include <string_view>
 
-namespace reprise::detail::file_format {
+namespace reprise::inline REPRISE_ABI::detail::file_format {
 
 inline constexpr std::string_view base64_digits =
     "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
@@ -85,4 +87,4 @@ inline void append_base64(std::string& text, std::span<const std::byte> bytes) {
   return seen >> 24 == 0 && word >> (8 * rest) == 0;
 }
 
-}  // namespace reprise::detail::file_format
+}  // namespace reprise::inline REPRISE_ABI::detail::file_format

@@ -23,7 +23,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail::file_format {
+namespace reprise::inline REPRISE_ABI::detail::file_format {
 
 /// Holds the lists of one blob to the limits that those of a document have.
 class ListLimits {
@@ -211,4 +211,4 @@ class BinaryDecoder {
   ListLimits limits_;
 };
 
-}  // namespace reprise::detail::file_format
+}  // namespace reprise::inline REPRISE_ABI::detail::file_format

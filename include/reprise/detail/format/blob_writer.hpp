@@ -21,7 +21,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail::file_format {
+namespace reprise::inline REPRISE_ABI::detail::file_format {
 
 /// Runs of zeros are found in blocks of this size, since each run costs the loader a memset. It is
 /// a multiple of 3, so that only a blob's last chunk has base64 padding.
@@ -146,4 +146,4 @@ class BlobWriter {
   std::string line_;
 };
 
-}  // namespace reprise::detail::file_format
+}  // namespace reprise::inline REPRISE_ABI::detail::file_format

@@ -21,7 +21,7 @@
 #include <string>
 #include <vector>
 
-namespace reprise::detail::file_format {
+namespace reprise::inline REPRISE_ABI::detail::file_format {
 
 inline Chunk find_chunk(JsonValue in, const Blob& blob, Document& document) {
   Chunk chunk;
@@ -154,4 +154,4 @@ inline Bytes decode_blob(const ByteSource& source, const Blob& blob) {
   return bytes;
 }
 
-}  // namespace reprise::detail::file_format
+}  // namespace reprise::inline REPRISE_ABI::detail::file_format

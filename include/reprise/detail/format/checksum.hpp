@@ -19,7 +19,7 @@
 #include <string_view>
 #include <vector>
 
-namespace reprise::detail::file_format {
+namespace reprise::inline REPRISE_ABI::detail::file_format {
 
 class Digest {
  public:
@@ -133,4 +133,4 @@ inline std::uint32_t checksum(const Package& package, const std::vector<Blob>& b
   return digest.value();
 }
 
-}  // namespace reprise::detail::file_format
+}  // namespace reprise::inline REPRISE_ABI::detail::file_format

@@ -24,7 +24,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail::file_format {
+namespace reprise::inline REPRISE_ABI::detail::file_format {
 
 /// For each character its value as a hexadecimal digit, or else 16.
 inline constexpr auto digit_values = [] {
@@ -270,4 +270,4 @@ inline Package decode_package(Document& document, JsonValue target) {
   return package;
 }
 
-}  // namespace reprise::detail::file_format
+}  // namespace reprise::inline REPRISE_ABI::detail::file_format

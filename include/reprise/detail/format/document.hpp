@@ -24,7 +24,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail::file_format {
+namespace reprise::inline REPRISE_ABI::detail::file_format {
 
 /// Whether a file is the stub that Git LFS leaves in place of a large one that was not fetched.
 inline bool is_lfs_pointer(const ByteSource& file) {
@@ -160,4 +160,4 @@ class Document {
   std::array<bool, feature_names.size()> listed_{};
 };
 
-}  // namespace reprise::detail::file_format
+}  // namespace reprise::inline REPRISE_ABI::detail::file_format

@@ -10,7 +10,7 @@
 #include <cstdint>
 #include <string_view>
 
-namespace reprise::detail::file_format {
+namespace reprise::inline REPRISE_ABI::detail::file_format {
 
 [[noreturn]] inline void refuse_size(std::uint64_t limit, std::string_view what) {
   throw FormatError(text("it has more than ", limit, ' ', what,
@@ -32,4 +32,4 @@ struct DocumentSize {
   }
 };
 
-}  // namespace reprise::detail::file_format
+}  // namespace reprise::inline REPRISE_ABI::detail::file_format

@@ -18,7 +18,7 @@
 #include <string>
 #include <vector>
 
-namespace reprise::detail::file_format {
+namespace reprise::inline REPRISE_ABI::detail::file_format {
 
 /// Spaces separate the words, so that a person can count offsets.
 inline std::string encode_params(const Bytes& params) {
@@ -224,4 +224,4 @@ inline std::string encode_head(const Package& package,
   return head;
 }
 
-}  // namespace reprise::detail::file_format
+}  // namespace reprise::inline REPRISE_ABI::detail::file_format

@@ -14,7 +14,7 @@
 #include <string_view>
 #include <vector>
 
-namespace reprise::detail::file_format {
+namespace reprise::inline REPRISE_ABI::detail::file_format {
 
 enum class Feature : std::uint8_t {
   safetensors,      ///< The weights are in a file of their own.
@@ -66,4 +66,4 @@ inline std::vector<Feature> features_of(const Package& package, bool has_weights
   return features;
 }
 
-}  // namespace reprise::detail::file_format
+}  // namespace reprise::inline REPRISE_ABI::detail::file_format

@@ -18,7 +18,7 @@
 #include <reprise/detail/format/schema.hpp>
 #include <reprise/detail/program/package.hpp>
 
-namespace reprise::detail::file_format {
+namespace reprise::inline REPRISE_ABI::detail::file_format {
 
 void list_fields(Is<Parameter> auto& parameter, auto& field) {
   field.required("name", parameter.name);
@@ -215,4 +215,4 @@ void list_fields(Is<Package> auto& package, auto& field) {
 template <class T>
 concept Record = requires(T& record, int& field) { list_fields(record, field); };
 
-}  // namespace reprise::detail::file_format
+}  // namespace reprise::inline REPRISE_ABI::detail::file_format

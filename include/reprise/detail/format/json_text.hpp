@@ -18,7 +18,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail::file_format {
+namespace reprise::inline REPRISE_ABI::detail::file_format {
 
 inline constexpr std::string_view hex_digits = "0123456789abcdef";
 
@@ -144,4 +144,4 @@ class JsonObject {
   std::vector<std::string> members_;
 };
 
-}  // namespace reprise::detail::file_format
+}  // namespace reprise::inline REPRISE_ABI::detail::file_format

@@ -24,7 +24,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail::file_format {
+namespace reprise::inline REPRISE_ABI::detail::file_format {
 
 /// The integer that is all of `digits`, if there is one.
 template <std::integral Integer>
@@ -197,4 +197,4 @@ class JsonValue {
   const nlohmann::json* value_;
 };
 
-}  // namespace reprise::detail::file_format
+}  // namespace reprise::inline REPRISE_ABI::detail::file_format

@@ -23,7 +23,7 @@
 #include <string_view>
 #include <vector>
 
-namespace reprise::detail::file_format {
+namespace reprise::inline REPRISE_ABI::detail::file_format {
 
 /// Undoes the escapes that tools put into base64: `\/`, and `\u002B` and its like. Other escapes
 /// are left in, and then fail to decode.
@@ -178,4 +178,4 @@ inline Scan scan(std::string_view document, Ends ends) {
   return scan(ByteSource(std::as_bytes(std::span(document))), ends, false);
 }
 
-}  // namespace reprise::detail::file_format
+}  // namespace reprise::inline REPRISE_ABI::detail::file_format

@@ -12,7 +12,7 @@
 #include <cstdint>
 #include <string_view>
 
-namespace reprise::detail::file_format {
+namespace reprise::inline REPRISE_ABI::detail::file_format {
 
 /// The objects that a scan must know when it is in them.
 enum class Place : std::uint8_t {
@@ -108,4 +108,4 @@ class Nesting {
   std::size_t depth_ = 0;
 };
 
-}  // namespace reprise::detail::file_format
+}  // namespace reprise::inline REPRISE_ABI::detail::file_format

@@ -25,7 +25,7 @@
 #include <string>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// An executable's file. Constructors check all but the contents of buffers, which `read` checks as
 /// it decodes them. They throw `FormatError` for contents that are damaged or something else, and
@@ -190,4 +190,4 @@ class FileReader {
   std::vector<file_format::Blob> buffers_;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

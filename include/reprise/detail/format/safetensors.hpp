@@ -21,7 +21,7 @@
 #include <string_view>
 #include <vector>
 
-namespace reprise::detail::file_format {
+namespace reprise::inline REPRISE_ABI::detail::file_format {
 
 /// The safetensors name of each `DType`, in order. It has no complex128, which is stored as pairs
 /// of doubles.
@@ -136,4 +136,4 @@ WrittenWeights write_safetensors(AtomicFile& file, const std::string& header,
   return written;
 }
 
-}  // namespace reprise::detail::file_format
+}  // namespace reprise::inline REPRISE_ABI::detail::file_format

@@ -14,7 +14,7 @@
 #include <variant>
 #include <vector>
 
-namespace reprise::detail::file_format {
+namespace reprise::inline REPRISE_ABI::detail::file_format {
 
 inline constexpr std::string_view format_name = "reprise.executable";
 inline constexpr std::uint64_t format_version = 1;
@@ -98,4 +98,4 @@ struct WeightsRecord {
   std::uint32_t header_crc32c = 0;
 };
 
-}  // namespace reprise::detail::file_format
+}  // namespace reprise::inline REPRISE_ABI::detail::file_format

@@ -23,7 +23,7 @@
 #include <string_view>
 #include <system_error>
 
-namespace reprise::detail::file_format {
+namespace reprise::inline REPRISE_ABI::detail::file_format {
 
 inline WeightsRecord decode_weights_record(JsonValue in) {
   WeightsRecord record;
@@ -140,4 +140,4 @@ class WeightsFile {
   ByteSource file_;
 };
 
-}  // namespace reprise::detail::file_format
+}  // namespace reprise::inline REPRISE_ABI::detail::file_format

@@ -29,7 +29,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Fills `out`, which is never empty, with the bytes of `Package::buffers[buffer]` from `offset`.
 using ReadBuffer =
@@ -138,4 +138,4 @@ inline void write_file(const std::filesystem::path& path, const Package& package
   file.commit();
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

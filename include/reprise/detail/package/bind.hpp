@@ -21,7 +21,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// For each buffer, whether these functions have a view of it, or of one that leads to it.
 inline std::vector<bool> buffers_used_by(const Package& package,
@@ -218,4 +218,4 @@ Engines<B> bind(const FileReader& file, std::span<const SavedFunction> functions
   return make_engines(std::move(parts), std::move(bindings));
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -18,7 +18,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Throws `CaptureError` unless all that the engine's calls may write can be found and moved.
 template <Backend B>
@@ -190,4 +190,4 @@ Engines<B> clone_engines(const Members<B>& originals) {
   return make_engines(std::move(parts), std::move(bindings));
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -12,7 +12,7 @@
 #include <optional>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Adds to `copied` each buffer that holds a pointer to one that is copied, however indirectly.
 inline void copy_holders(const std::vector<Buffer>& buffers, std::vector<bool>& copied) {
@@ -106,4 +106,4 @@ std::vector<bool> buffers_to_copy(const ExtractedBundle<B>& bundle) {
   return copied;
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

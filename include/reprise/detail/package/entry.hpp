@@ -19,7 +19,7 @@
 #include <string>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 class FileReader;
 
@@ -67,4 +67,4 @@ struct PackageEntry {
   static Engines<B> clone(const Members<B>& members);
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

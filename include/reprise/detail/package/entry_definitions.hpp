@@ -15,7 +15,7 @@
 #include <memory>
 #include <span>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 inline OpenFile with_all_functions(const std::shared_ptr<const FileReader>& reader) {
   return {reader, &reader->package(), reader->package().functions};
@@ -71,4 +71,4 @@ Engines<B> PackageEntry<B>::clone(const Members<B>& members) {
   return clone_engines(members);
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -21,7 +21,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// A package, and the memory that its buffers' contents are in.
 template <Backend B>
@@ -259,4 +259,4 @@ Extracted<B> extract(const Engine<B>& engine, SavedCode saved, StreamState<B>& s
   return Extractor<B>(engine, std::move(saved), stream, verb).run();
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

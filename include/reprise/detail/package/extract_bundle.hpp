@@ -19,7 +19,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 template <Backend B>
 struct ExtractedBundle {
@@ -230,4 +230,4 @@ ExtractedBundle<B> extract_bundle(const Members<B>& members, WithCode with_code,
   return BundleMerger<B>(std::move(parts)).run();
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -14,7 +14,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Throws `IncompatibleDevice` unless a package suits a device of this architecture and size.
 inline void require_fit(const Package& package, const std::string& device,
@@ -108,4 +108,4 @@ Engines<B> load_engines(const FileReader& file, std::span<const SavedFunction> f
   return engines;
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -20,7 +20,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Linux overcommits memory, so check the total first: otherwise the OOM killer ends the process.
 template <Backend B>
@@ -135,4 +135,4 @@ void write_pointers(const std::vector<Buffer>& buffers, const std::vector<bool>&
   }
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -22,7 +22,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 template <Backend B>
 void require_savable(const Bindings<B>& bindings, const SaveOptions& options) {
@@ -179,4 +179,4 @@ void save_engines(const Members<B>& members, const std::filesystem::path& path,
   });
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -11,7 +11,7 @@
 #include <span>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Pinning a megabyte takes as long as decoding one, so a small upload must pin little or nothing.
 struct UploadTuning {
@@ -71,4 +71,4 @@ struct UploadPlan {
   bool pinned = false;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

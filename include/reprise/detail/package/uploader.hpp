@@ -18,7 +18,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Writes to device memory that nothing else uses yet, in the order of the calls. Its stream is its
 /// own, so it neither queues behind other work nor touches a capture. The device must be current,
@@ -129,4 +129,4 @@ class Uploader {
   std::deque<Slot> slots_;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

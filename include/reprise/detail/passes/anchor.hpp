@@ -12,7 +12,7 @@
 #include <span>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Keeps an allocation at the address that it had when it was captured, which is in a buffer.
 struct Anchor {
@@ -99,4 +99,4 @@ inline Schedule anchored(Schedule schedule, std::span<const Anchor> anchors) {
   return schedule;
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -18,7 +18,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 struct Arena {
   std::vector<std::uint64_t> offsets;
@@ -138,4 +138,4 @@ inline Arena pack_arena(std::span<const Allocation> temporaries) {
                                             : pack_by_birth(temporaries);
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -12,7 +12,7 @@
 #include <set>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Each word that lies in a region.
 inline std::vector<Link> links_by_address(const Trace& trace) {
@@ -60,4 +60,4 @@ inline std::vector<RegionGroup> group_regions(const Trace& trace) {
   return groups;
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -16,7 +16,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Which of the nodes that are ready gets its chain next.
 enum class Pick : std::uint8_t {
@@ -134,4 +134,4 @@ class ChainScheduler {
   std::vector<Time> to_end_;  // the longest path from each node's start
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

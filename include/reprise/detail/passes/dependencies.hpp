@@ -13,7 +13,7 @@
 #include <unordered_map>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Takes each node's footprint in turn, and tells which earlier nodes it conflicts with.
 class ConflictFinder {
@@ -105,4 +105,4 @@ inline bool may_need_overlap(const Graph& graph, std::span<const Footprint> foot
   return false;
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

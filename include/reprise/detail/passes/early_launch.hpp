@@ -11,7 +11,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// An edge becomes programmatic only together with its target, which becomes a copy that waits
 /// before it touches memory or exits. Those copies are added to `kernels`.
@@ -43,4 +43,4 @@ inline void launch_early(Graph& graph, const Tuning& tuning, const PatchedKernel
   }
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -14,7 +14,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// The temporaries that some node uses. Each one's `index` becomes its position in the result.
 inline std::vector<Allocation> number_temporaries(Schedule& schedule) {
@@ -61,4 +61,4 @@ inline Plan lower(Schedule schedule, std::span<const Anchor> anchors = {}) {
   return lay_out(std::move(schedule));
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

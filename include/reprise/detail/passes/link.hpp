@@ -21,7 +21,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Whether a word is close enough to a region to be a pointer from it, perhaps with a tag in its
 /// top 16 bits. One that is not may still move with the region: its low half may be left over from
@@ -150,4 +150,4 @@ Schedule link(const Trace& trace, std::span<const Link> links, FindBuffer find_b
   return schedule;
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -16,7 +16,7 @@
 #include <unordered_map>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Two nodes that use one allocation, which at least one of them may write.
 struct Conflict {
@@ -92,4 +92,4 @@ Schedule run_pass(const char* name, Pass pass, const Schedule& before) {
   return after;
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

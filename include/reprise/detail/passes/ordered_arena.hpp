@@ -15,7 +15,7 @@
 #include <span>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// For each temporary, the nodes that may touch it.
 using TemporaryUsers = std::vector<std::vector<std::uint32_t>>;
@@ -75,4 +75,4 @@ inline Arena pack_in_order(std::span<const Allocation> temporaries, const Tempor
   });
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Takes the plan of each shape in turn.
 class Packer {
@@ -92,4 +92,4 @@ class Packer {
   std::uint64_t arena_bytes_ = 0;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

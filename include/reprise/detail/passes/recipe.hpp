@@ -21,7 +21,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// It suits all the shapes whose graphs and footprints are alike.
 struct Recipe {
@@ -127,4 +127,4 @@ class PlanMaker {
   std::map<std::shared_ptr<const NodeOrder>, Arena> arenas_;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

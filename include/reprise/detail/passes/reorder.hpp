@@ -14,7 +14,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Another order for the nodes of a graph.
 struct NodeOrder {
@@ -51,4 +51,4 @@ inline Schedule reordered(const Schedule& before, const NodeOrder& order) {
   return after;
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -9,7 +9,7 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Has a plan take an address for a scalar input, and copy from there in place of each fill with
 /// its bits. False if the bits go elsewhere too, as in no plan that `compile` makes.
@@ -32,4 +32,4 @@ namespace reprise::detail {
   return true;
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -17,7 +17,7 @@
 #include <optional>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Something that is elsewhere in each capture: an input, an output, a temporary, or the
 /// generator's seed or offset, which get made-up values so that their words can be found.
@@ -105,4 +105,4 @@ inline bool same_work(const Trace& a, const Trace& b) {
          std::ranges::equal(a.regions(), b.regions(), same_region);
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

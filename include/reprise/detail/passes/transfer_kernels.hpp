@@ -13,7 +13,7 @@
 #include <span>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Two kernels, by their numbers. Each takes the words of the node that it stands for, and then a
 /// count of bytes. A fill's value is repeated to 32 bits. Each thread does 16 bytes.
@@ -77,4 +77,4 @@ inline Schedule with_transfer_kernels(Schedule schedule, std::span<const std::ui
   return schedule;
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 enum class Role : std::uint8_t {
   weight,
@@ -97,4 +97,4 @@ bool has_outcome(const AnyBuffer& buffer, bool holds_pointers) {
   return buffer.role == Role::state && !buffer.name.empty() && !holds_pointers;
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -14,7 +14,7 @@
 #include <string>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// The function's name. That of a plain package is "main".
 inline std::string name_in(const Package& package, const Function& function) {
@@ -88,4 +88,4 @@ inline bool has_given_sample(const Package& package, const SavedFunction& functi
   return package.bundle ? function.given_sample : package.context && package.context->given_sample;
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -21,7 +21,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 inline bool is_function_name(std::string_view name) {
   const auto allowed = [](char c) {
@@ -98,4 +98,4 @@ inline std::vector<std::pair<std::string, std::size_t>> listed_names(
   return listed;
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

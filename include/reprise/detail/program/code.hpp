@@ -12,7 +12,7 @@
 #include <string>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// A cubin.
 struct Module {
@@ -85,4 +85,4 @@ struct LoadedCode {
   std::shared_ptr<void> owner{};
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <reprise/detail/base/config.hpp>
+
 #include <cstdint>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// What a kernel can do with its parameters, as far as its code shows.
 struct KernelReach {
@@ -34,4 +36,4 @@ struct Footprint {
   bool operator==(const Footprint&) const = default;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -16,7 +16,7 @@
 #include <string>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// A number that differs among a variant's plans, with its value for each shape. `field` is its
 /// position in the order of `for_each_number`.
@@ -68,4 +68,4 @@ struct Function {
   bool operator==(const Function&) const = default;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

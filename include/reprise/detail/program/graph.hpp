@@ -17,7 +17,7 @@
 #include <variant>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// A launch or function setting that differs from its default. The back end
 /// knows the names.
@@ -175,4 +175,4 @@ struct Capture {
   std::shared_ptr<void> owner{};
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

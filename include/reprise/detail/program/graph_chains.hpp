@@ -12,7 +12,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// The positions, ascending, of edges of which no two share a source or a target. Those on longer
 /// paths are preferred.
@@ -41,4 +41,4 @@ inline std::vector<std::size_t> edges_along_chains(const Graph& graph) {
   return chosen;
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// The nodes of an acyclic graph in an order in which they can run. Of those that are ready, the
 /// one with the lowest `priority(node)` goes next. The edges must be sorted.
@@ -61,4 +61,4 @@ inline void put_in_order(Graph& graph) {
   std::sort(graph.edges.begin(), graph.edges.end());
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -9,7 +9,7 @@
 #include <variant>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// An input as its author declared it.
 struct InputRequest {
@@ -21,4 +21,4 @@ struct InputRequest {
   Bytes sample{};  ///< Empty if none was given. It is repeated or cut to fit each shape.
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -3,9 +3,11 @@
 // The most that a file may hold. Saving and loading enforce the same limits; an executable that is
 // only compiled has no such limits. A later release may raise one, but never lower it.
 
+#include <reprise/detail/base/config.hpp>
+
 #include <cstdint>
 
-namespace reprise::detail::limits {
+namespace reprise::inline REPRISE_ABI::detail::limits {
 
 inline constexpr std::uint64_t file_bytes = std::uint64_t{2} << 40;
 /// The size of a document without its base64, which is never copied or parsed.
@@ -41,4 +43,4 @@ inline constexpr std::uint64_t buffer_bytes = std::uint64_t{1} << 40;
 /// many, and validation checks each.
 inline constexpr std::uint64_t stretches = 1 << 24;
 
-}  // namespace reprise::detail::limits
+}  // namespace reprise::inline REPRISE_ABI::detail::limits

@@ -10,7 +10,7 @@
 #include <optional>
 #include <string_view>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// What a node does to the memory that one of its parameters points to.
 enum class Effect : std::uint8_t {
@@ -77,4 +77,4 @@ inline std::optional<std::uint32_t> first_host_node(const Graph& graph) {
   return std::nullopt;
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -15,7 +15,7 @@
 #include <string>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 using Metadata = std::map<std::string, std::string>;
 
@@ -67,4 +67,4 @@ struct Package {
   bool operator==(const Package&) const = default;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

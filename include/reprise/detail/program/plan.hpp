@@ -10,7 +10,7 @@
 #include <optional>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Where a relocated word gets its value.
 enum class Source : std::uint8_t {
@@ -43,4 +43,4 @@ struct Plan {
   bool operator==(const Plan&) const = default;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -10,7 +10,7 @@
 #include <span>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Some of a graph's nodes, as a bit for each. Sets that are combined must be of one graph.
 class NodeSet {
@@ -56,4 +56,4 @@ inline std::uint32_t critical_path(const Graph& graph) {
   return *std::max_element(ending_at.begin(), ending_at.end());
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

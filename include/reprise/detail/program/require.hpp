@@ -10,7 +10,7 @@
 #include <string>
 #include <string_view>
 
-namespace reprise::detail::validation {
+namespace reprise::inline REPRISE_ABI::detail::validation {
 
 template <class... Parts>
 void require(bool holds, const Parts&... problem) {
@@ -26,4 +26,4 @@ inline void check_dtype(DType dtype, const std::string& name) {
   require(static_cast<std::size_t>(dtype) < dtype_names.size(), "'", name, "' has no element type");
 }
 
-}  // namespace reprise::detail::validation
+}  // namespace reprise::inline REPRISE_ABI::detail::validation

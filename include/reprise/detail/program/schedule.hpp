@@ -13,7 +13,7 @@
 #include <limits>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// When a temporary was alive, on a clock that ticks at each allocation.
 struct Lifetime {
@@ -79,4 +79,4 @@ struct Schedule {
   bool operator==(const Schedule&) const = default;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <reprise/detail/base/config.hpp>
+
 #include <algorithm>
 #include <cstdint>
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// A step function: from position `start`, the value is `first`, and rises by `step` after every
 /// `period` positions. For example, 1, 1, 3, 3, 5, 5 has first 1, step 2 and period 2. A run lasts
@@ -80,4 +82,4 @@ class SeriesBuilder {
   std::int64_t value_ = 0;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -11,7 +11,7 @@
 #include <span>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// The number of shapes that the signature allows. It saturates instead of overflowing.
 inline std::uint64_t shape_count(const Signature& signature) {
@@ -63,4 +63,4 @@ inline Shape input_shape(const Parameter& input, std::span<const std::int64_t> s
   return Shape(std::span(extents).first(input.shape.size()));
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

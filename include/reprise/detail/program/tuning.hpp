@@ -13,7 +13,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// No result depends on this, so whoever runs the graph may ignore it.
 struct Tuning {
@@ -44,4 +44,4 @@ inline bool same_launch(const std::optional<Tuning>& a, const std::optional<Tuni
 /// The patched form of each kernel, for each trigger. Null stands for one that cannot be patched.
 using PatchedKernels = std::map<std::pair<KernelHandle, Trigger>, KernelHandle>;
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

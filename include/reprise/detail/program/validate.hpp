@@ -17,7 +17,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 namespace validation {
 
@@ -108,4 +108,4 @@ inline void validate(const Package& package) {
   }
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

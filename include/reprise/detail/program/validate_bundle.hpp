@@ -17,7 +17,7 @@
 #include <string_view>
 #include <utility>
 
-namespace reprise::detail::validation {
+namespace reprise::inline REPRISE_ABI::detail::validation {
 
 inline void check_view(const Package& package, const BufferView& view, std::size_t index) {
   const auto that = [&](bool holds, const char* problem) {
@@ -80,4 +80,4 @@ inline void check_bundle(const Package& package) {
   }
 }
 
-}  // namespace reprise::detail::validation
+}  // namespace reprise::inline REPRISE_ABI::detail::validation

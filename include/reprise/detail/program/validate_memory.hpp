@@ -20,7 +20,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail::validation {
+namespace reprise::inline REPRISE_ABI::detail::validation {
 
 inline void check_variable(const VariablePlace& place, std::uint64_t bytes, std::size_t index,
                            const Code& code) {
@@ -127,4 +127,4 @@ inline void check_sample(const Package& package, const SavedFunction& function) 
   }
 }
 
-}  // namespace reprise::detail::validation
+}  // namespace reprise::inline REPRISE_ABI::detail::validation

@@ -17,7 +17,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail::validation {
+namespace reprise::inline REPRISE_ABI::detail::validation {
 
 /// The position after run `index`, in a series of `length` values.
 inline std::uint64_t end_of_run(const Series& series, std::size_t index, std::uint64_t length) {
@@ -118,4 +118,4 @@ inline void check_varying(const Signature& signature, const Variant& variant,
       text("varying field ", next->field, " is out of order, or not one of the plan's ", fields));
 }
 
-}  // namespace reprise::detail::validation
+}  // namespace reprise::inline REPRISE_ABI::detail::validation

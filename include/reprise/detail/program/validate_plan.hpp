@@ -13,7 +13,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail::validation {
+namespace reprise::inline REPRISE_ABI::detail::validation {
 
 inline void check_attributes(const std::vector<Attribute>& attributes) {
   for (const Attribute& attribute : attributes) {
@@ -128,4 +128,4 @@ inline void check_outputs(const Signature& signature, const Plan& plan, std::uin
   }
 }
 
-}  // namespace reprise::detail::validation
+}  // namespace reprise::inline REPRISE_ABI::detail::validation

@@ -12,7 +12,7 @@
 #include <string>
 #include <string_view>
 
-namespace reprise::detail::validation {
+namespace reprise::inline REPRISE_ABI::detail::validation {
 
 inline void check_parameter(const Signature& signature, const Parameter& parameter, bool input) {
   const std::string& name = parameter.name;
@@ -75,4 +75,4 @@ inline void check_signature(const Signature& signature) {
           "the signature allows more than 2^56 shapes");
 }
 
-}  // namespace reprise::detail::validation
+}  // namespace reprise::inline REPRISE_ABI::detail::validation

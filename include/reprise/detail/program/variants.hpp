@@ -13,7 +13,7 @@
 #include <span>
 #include <type_traits>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Calls `visit(number&)` on each number that may differ within a variant, and keeps its changes
 /// unless the plan is const. Files hold positions in this order, so it never changes.
@@ -108,4 +108,4 @@ inline Plan unpack(const Function& function, std::uint64_t shape) {
   return plan;
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -12,7 +12,7 @@
 #include <cstdint>
 #include <span>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Whether a word may as well be a 32-bit integer or float of everyday size, and a small integer.
 /// For example, 0x4'3f00'0000 is the float 0.5 followed by the integer 4.
@@ -41,4 +41,4 @@ void for_each_address(std::span<const std::byte> contents, Address base, DType d
   }
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -13,7 +13,7 @@
 #include <optional>
 #include <utility>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Makes copies of memory: on the device while there is room, and else on the host.
 template <Backend B>
@@ -97,4 +97,4 @@ auto with_backups(int device, Work work) {
   return attempt(on_host);
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

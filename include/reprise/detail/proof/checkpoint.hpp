@@ -13,7 +13,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// What some memory held before trial runs, so that they can be checked and leave no trace. Each
 /// address is backed up once, however many views cover it.
@@ -97,4 +97,4 @@ class Checkpoint {
   std::map<Address, View<B>> by_end_;  // disjoint backups, by the end of what they stand for
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -8,7 +8,7 @@
 #include <thread>
 #include <unordered_map>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Keeps others from changing memory whose contents will be put back, while this lives.
 template <Backend B>
@@ -65,4 +65,4 @@ class Claims {
   std::unordered_map<WriteLock*, StorageRef<B>> held_;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -13,7 +13,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// All ones: a NaN, which no arithmetic hides. Floats of 4 bits have none, and read it as -6.
 inline constexpr std::byte poison{0xff};
@@ -101,4 +101,4 @@ bool holds_only(const View<B>& view, const Bytes& element, StreamState<B>& strea
          same_contents(part(view, Range{0, rest}), part(view, Range{element.size(), rest}), stream);
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

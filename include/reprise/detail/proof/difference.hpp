@@ -15,7 +15,7 @@
 #include <string>
 #include <type_traits>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Whether a tolerance forgives the difference between two elements. It forgives none in integers.
 template <class T>
@@ -59,4 +59,4 @@ inline std::optional<std::string> first_difference(DType dtype, const Bytes& exp
   return found;
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

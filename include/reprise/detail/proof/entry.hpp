@@ -4,11 +4,11 @@
 
 #include <reprise/detail/runtime/entry.hpp>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 template <Backend B>
 struct ProofEntry {
   static void verify(Engine<B>& engine);
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

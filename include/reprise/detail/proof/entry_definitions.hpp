@@ -9,7 +9,7 @@
 #include <optional>
 #include <string>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 template <Backend B>
 void ProofEntry<B>::verify(Engine<B>& engine) {
@@ -39,4 +39,4 @@ void ProofEntry<B>::verify(Engine<B>& engine) {
       "graph reads memory that the file lacks, or this GPU rounds in another order"));
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

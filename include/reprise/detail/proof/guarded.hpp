@@ -11,7 +11,7 @@
 #include <span>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// New places for tensors, in their old order, with filler between. Each has as much room behind
 /// it as it had before, so a larger temporary that shared its address is seen, and does no harm.
@@ -69,4 +69,4 @@ class GuardedTensors {
   View<B> all_;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

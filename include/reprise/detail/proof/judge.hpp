@@ -15,7 +15,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Backups of all that a run produced or may have changed.
 template <Backend B>
@@ -102,4 +102,4 @@ class Judge {
   int reruns_ = 0;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -16,7 +16,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// What it would mean if a stored word turned out to be a live address.
 enum class Reading : std::uint8_t {
@@ -239,4 +239,4 @@ class MemoryMap {
   std::deque<std::uint32_t> unsearched_;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -18,7 +18,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// What one run of an executable's sample gave.
 template <Backend B>
@@ -122,4 +122,4 @@ SampleResult<B> run_own_sample(const Engine<B>& engine, const Sample& sample,
   return result;
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -24,7 +24,7 @@
 #include <string>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Memory, with its name for messages.
 template <Backend B>
@@ -167,4 +167,4 @@ std::vector<View<B>> allocate_arguments(const Signature& signature,
   return arguments;
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -17,7 +17,7 @@
 #include <optional>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// The type of an element's numbers: its own, or a complex one's parts'.
 constexpr DType part_of(DType dtype) {
@@ -110,4 +110,4 @@ inline Sample sample_call(const Signature& signature, const std::vector<InputReq
   return sample;
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -15,7 +15,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Private copies of allocations that other code may be writing to. A replay on these shows which
 /// words of the real ones a run has written, so that only those are put back.
@@ -146,4 +146,4 @@ class StandIns {
   bool complete_ = true;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -8,7 +8,7 @@
 #include <memory>
 #include <mutex>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// An arena for each stream, for some functions to share. That is sound because a stream runs one
 /// graph at a time, and an arena's contents mean nothing between calls.
@@ -44,4 +44,4 @@ class Arenas {
   std::map<std::uint64_t, std::weak_ptr<const StorageRef<B>>> by_stream_;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -13,7 +13,7 @@
 #include <span>
 #include <string_view>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// A tensor, or a host value.
 template <Backend B>
@@ -70,4 +70,4 @@ inline void match_names(const Signature& signature, std::span<const ArgumentName
   }
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -19,7 +19,7 @@
 #include <utility>
 #include <variant>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 inline void check_count(const Signature& signature, std::size_t given) {
   const auto& inputs = signature.inputs;
@@ -108,4 +108,4 @@ template <Backend B>
               ", but a scalar must have rank 0");
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -16,7 +16,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Storage, and how some work uses it.
 template <Backend B>
@@ -98,4 +98,4 @@ struct Bindings {
   }
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

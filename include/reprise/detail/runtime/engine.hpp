@@ -30,7 +30,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// A function and its bindings, ready for calls from any thread. Copies of an executable share one.
 template <Backend B>
@@ -399,4 +399,4 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
   Lanes<B> lanes_;  // last, so that instances are destroyed before the code that they run
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

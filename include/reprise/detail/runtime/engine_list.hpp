@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 template <Backend B>
 class Engine;
@@ -50,4 +50,4 @@ class REPRISE_DETAIL_VISIBLE EngineList {
   }
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -17,7 +17,7 @@
 #include <string>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// What may be read of an engine without its definition. It lasts as long as the engine does.
 template <Backend B>
@@ -53,4 +53,4 @@ struct RuntimeEntry {
   static Engines<B> in_order(Engines<B> engines);
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

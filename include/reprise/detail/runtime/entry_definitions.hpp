@@ -15,7 +15,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 template <Backend B>
 const EngineSummary<B>& RuntimeEntry<B>::summary(const Engine<B>& engine) noexcept {
@@ -98,4 +98,4 @@ Engines<B> RuntimeEntry<B>::in_order(Engines<B> engines) {
   return engines;
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -14,7 +14,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// The memory of some functions' buffers, as sorted blocks. Buffers that overlap share a block.
 template <Backend B>
@@ -72,4 +72,4 @@ void add_guards(std::span<Bindings<B>> functions) {
   }
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -15,7 +15,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// What changes from call to call, in one array so that a patch needs only an index.
 class CallValues {
@@ -153,4 +153,4 @@ class Instance {
   std::vector<KernelHandle> kernels_;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

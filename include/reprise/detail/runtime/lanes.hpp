@@ -16,7 +16,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// What one stream has to itself, so that calls on different streams can overlap: an arena for
 /// temporaries, and an instance for each shape.
@@ -163,4 +163,4 @@ class Lanes {
   std::atomic<std::uint64_t> epoch_{0};
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 using Names = std::vector<std::string>;
 
@@ -25,4 +25,4 @@ REPRISE_DETAIL_VISIBLE inline const Names& intern_names(const std::vector<Parame
   return *lists->insert(std::move(names)).first;
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Orders a stream after earlier work on the storage that every call of a function touches. That
 /// storage must outlive this.
@@ -55,4 +55,4 @@ class Ordering {
   std::vector<Storage<B>*> written_;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -12,7 +12,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Loads the patched kernels that plans need to launch early, each only once.
 template <Backend B>
@@ -76,4 +76,4 @@ class PatchedCode {
   std::vector<std::shared_ptr<void>> owners_;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -11,7 +11,7 @@
 #include <span>
 #include <utility>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Learns the size of each dimension from the inputs' shapes.
 class ShapeMatcher {
@@ -85,4 +85,4 @@ inline std::uint64_t check_shapes(const Signature& signature, std::span<const Sh
   return matcher.number();
 }
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Gives a graph the address of each tensor in one call: the tensor's own, or a staging copy's if
 /// the tensor is misaligned, or is an input that the call overwrites. It is empty, and costs
@@ -50,4 +50,4 @@ class Staging {
   std::vector<std::pair<View<B>, const View<B>*>> copies_;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

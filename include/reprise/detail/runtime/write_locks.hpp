@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::detail {
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// Takes several locks as one. All sets lock in one order, so sets that overlap cannot deadlock.
 class WriteLocks {
@@ -46,4 +46,4 @@ class WriteLocks {
   std::vector<WriteLock*> locks_;
 };
 
-}  // namespace reprise::detail
+}  // namespace reprise::inline REPRISE_ABI::detail

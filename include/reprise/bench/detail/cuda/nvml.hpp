@@ -3,6 +3,8 @@
 // NVML comes with the driver, and containers often lack it. So it is opened at run time, and its
 // header is not needed either.
 
+#include <reprise/detail/base/config.hpp>
+
 #include <dlfcn.h>
 
 #include <array>
@@ -10,7 +12,7 @@
 #include <string_view>
 #include <utility>
 
-namespace reprise::detail::cuda {
+namespace reprise::inline REPRISE_ABI::detail::cuda {
 
 /// Asks why a GPU's clocks are held down. It has no answer where the library is missing or fails.
 class Nvml {
@@ -61,4 +63,4 @@ class Nvml {
   bool ready_ = false;
 };
 
-}  // namespace reprise::detail::cuda
+}  // namespace reprise::inline REPRISE_ABI::detail::cuda

@@ -7,7 +7,7 @@
 #include <cstddef>
 #include <memory>
 
-namespace reprise::detail::cuda {
+namespace reprise::inline REPRISE_ABI::detail::cuda {
 
 struct DestroyGraph {
   void operator()(cudaGraph_t graph) const noexcept { ignore(cudaGraphDestroy(graph)); }
@@ -61,4 +61,4 @@ class PlainGraph {
   std::size_t nodes_ = 0;
 };
 
-}  // namespace reprise::detail::cuda
+}  // namespace reprise::inline REPRISE_ABI::detail::cuda

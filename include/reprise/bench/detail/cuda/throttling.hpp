@@ -9,7 +9,7 @@
 #include <array>
 #include <string>
 
-namespace reprise::detail::cuda {
+namespace reprise::inline REPRISE_ABI::detail::cuda {
 
 /// Why a GPU's clocks are held down now; empty if they are not, or if nothing can tell.
 REPRISE_DETAIL_VISIBLE inline std::string throttling(int device) {
@@ -21,4 +21,4 @@ REPRISE_DETAIL_VISIBLE inline std::string throttling(int device) {
   return status == cudaSuccess ? nvml.throttling(bus_id.data()) : std::string();
 }
 
-}  // namespace reprise::detail::cuda
+}  // namespace reprise::inline REPRISE_ABI::detail::cuda
