@@ -33,6 +33,7 @@ set_target_properties(reprise::reprise PROPERTIES SYSTEM OFF)
 include(CMakeDependentOption)
 cmake_dependent_option(REPRISE_BUILD_TOOLS "Build the reprise command" ON REPRISE_WITH_BENCH OFF)
 option(REPRISE_BUILD_EXAMPLES "Build the examples" ON)
+option(REPRISE_BUILD_TRITON "Build the back end for Triton Inference Server" ON)
 cmake_dependent_option(REPRISE_BUILD_BENCHMARKS "Build the benchmarks" ON REPRISE_WITH_BENCH OFF)
 cmake_dependent_option(REPRISE_BUILD_TESTS "Build the Catch2 tests" ON REPRISE_WITH_BENCH OFF)
 
@@ -42,7 +43,7 @@ set_target_properties(reprise_compiled PROPERTIES CXX_EXTENSIONS OFF EXPORT_COMP
   CXX_COMPILER_LAUNCHER "${CMAKE_CXX_COMPILER_LAUNCHER}")
 enable_testing()
 
-foreach(folder IN ITEMS tools examples benchmarks tests)
+foreach(folder IN ITEMS tools triton examples benchmarks tests)
   string(TOUPPER ${folder} part)
   if(REPRISE_BUILD_${part} AND EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})

@@ -49,7 +49,7 @@ class Reprise(ConanFile):
     def generate(self):
         toolchain = CMakeToolchain(self)
         # The same files are installed whatever these are; each user of the package chooses anew.
-        for option in ("WITH_CUDA", "WITH_BENCH", "BUILD_EXAMPLES"):
+        for option in ("WITH_CUDA", "WITH_BENCH", "BUILD_EXAMPLES", "BUILD_TRITON"):
             toolchain.cache_variables[f"REPRISE_{option}"] = False
         toolchain.generate()
         CMakeDeps(self).generate()

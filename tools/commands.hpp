@@ -18,13 +18,19 @@ namespace reprise::command {
 struct Options {
   std::string file;
   std::optional<std::string> entry;  ///< The name of one of the file's functions.
+  std::optional<std::string>
+      target;  ///< An architecture, perhaps with ':' and a count of multiprocessors.
   int device = 0;
   std::uint64_t seed = 0;
   std::vector<std::string> inputs;  ///< NAME=FILE, or NAME=VALUE for a scalar.
-  std::vector<std::string> dims;    ///< NAME=SIZE.
+  std::optional<std::string> inputs_file;
+  std::optional<std::string> state_in;
+  std::optional<std::string> state_out;
+  std::vector<std::string> dims;  ///< NAME=SIZE.
   std::string output_dir;
   std::string report_file;  ///< Where `bench` also writes its results.
   bool overwrite_inputs = false;
+  bool cast = false;
   bool no_verify = false;
   bool fewer_multiprocessors = false;
   bool per_node = false;
@@ -47,6 +53,9 @@ bench::Benchmark::Function load_call(const Options& options);
 std::vector<bench::Result> time_nodes(const Options& options, const bench::RunOptions& sampling);
 
 void verify(const Options& options);
+
+/// Joins `files` into one.
+void merge_into(const std::vector<std::string>& files, const std::string& path);
 
 void list_devices();
 

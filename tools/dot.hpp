@@ -3,6 +3,7 @@
 // One shape's graph in Graphviz's language.
 
 #include <reprise/detail/package/entry.hpp>
+#include <reprise/detail/program/bodies.hpp>
 #include <reprise/detail/program/bundle.hpp>
 #include <reprise/detail/program/graph_chains.hpp>
 
@@ -36,6 +37,25 @@ inline void print_chains(std::ostream& out, const detail::Graph& graph) {
   }
 }
 
+/// Frames each body. Dotted lines lead back to the start of a loop, and past a body.
+inline void print_bodies(std::ostream& out, const detail::Graph& graph) {
+  const detail::Bodies bodies(graph);
+  for (std::uint32_t n = 0; n < graph.nodes.size(); ++n) {
+    if (bodies[n].first != n) out << "  }\n";
+    if (bodies[n].depth != 0) out << "  node" << n << ";\n";
+    if (bodies[n].next != detail::Bodies::none)
+      out << "  subgraph cluster_body" << n << " { style=rounded;\n";
+  }
+  for (std::uint32_t n = 0; n < graph.nodes.size(); ++n) {
+    const detail::ControlOp* op = detail::control_op(graph.nodes[n]);
+    if (op == nullptr || op->kind == detail::Control::loop || op->kind == detail::Control::join)
+      continue;
+    out << "  node" << n << " -> node"
+        << (op->kind == detail::Control::repeat ? bodies[n].first : bodies[n].next)
+        << " [style=dotted, constraint=false];\n";
+  }
+}
+
 /// Nodes are boxes, joined by their dependencies. Inputs and outputs are ovals, with a dashed line
 /// to each node that is given their address or value.
 inline void print_dot(std::ostream& out, const detail::OpenFile& file, const detail::Plan& plan) {
@@ -56,7 +76,11 @@ inline void print_dot(std::ostream& out, const detail::OpenFile& file, const det
     out << "  node" << i << " [label=\"" << i << ": " << dot_text(node.name) << "\\n"
         << node.size << "\"];\n";
   }
-  if (plan.tuning) print_chains(out, plan.graph);
+  if (detail::has_bodies(plan.graph)) {
+    print_bodies(out, plan.graph);
+  } else if (plan.tuning) {
+    print_chains(out, plan.graph);
+  }
   for (const detail::Edge& edge : plan.graph.edges) {
     out << "  node" << edge.from << " -> node" << edge.to << ";\n";
   }

@@ -153,6 +153,14 @@ inline Json inspection_json(const detail::OpenFile& file, const Summary& summary
   }
   root["bytes"] = totals_json(summary.bytes);
   root["nodes"] = totals_json(summary.nodes);
+  root["control_flow"] = Json::array();
+  for (const auto& [node, depth, max_turns, body_nodes] : summary.statements) {
+    root["control_flow"].push_back({{"kind", max_turns ? "while" : "if"},
+                                    {"node", node},
+                                    {"depth", depth},
+                                    {"max_turns", max_turns ? Json(*max_turns) : Json()},
+                                    {"body_nodes", body_nodes}});
+  }
   root["critical_path"] = summary.critical_path;
   root["optimized"] = optimized_json(function, summary.tuning);
   return root;

@@ -97,6 +97,18 @@ inline std::vector<Row> optimized_rows(const detail::Function& function, const S
   return rows;
 }
 
+inline std::vector<Row> statement_rows(const std::vector<Statement>& statements) {
+  std::vector<Row> rows;
+  for (const auto& [node, depth, max_turns, body_nodes] : statements) {
+    std::string size = detail::counted(body_nodes.front(), "node");
+    if (max_turns) size += ", at most " + detail::counted(*max_turns, "turn");
+    if (body_nodes.size() > 1) size += ", or else " + detail::counted(body_nodes.back(), "node");
+    rows.push_back({std::string(std::size_t{2} * depth, ' ') + (max_turns ? "while" : "if"),
+                    detail::text("node ", node), size});
+  }
+  return rows;
+}
+
 inline void print_section(std::ostream& out, const std::string& title,
                           const std::vector<Row>& rows) {
   if (rows.empty()) return;
@@ -159,6 +171,7 @@ inline void print_text(std::ostream& out, const detail::OpenFile& file, const Su
     if (total.value != 0) rows.push_back({std::string(total.name), detail::text(total.value)});
   }
   print_section(out, "Nodes" + at, rows);
+  print_section(out, "Loops and branches" + at, statement_rows(summary.statements));
   print_section(out, "Optimized" + at, optimized_rows(function, summary));
 
   rows.clear();

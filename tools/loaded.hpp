@@ -64,10 +64,12 @@ Bundle<Tag> load(const SavedFile& file, const Options& options, Replay replay) {
 template <DeviceTag Tag>
 class Loaded {
  public:
-  Loaded(const SavedFile& file, const Inputs& inputs, const Options& options)
-      : executable_(
-            load<Tag>(file, options,
-                      options.no_verify ? Replay::skip : Replay::check)[file.functions().front()]) {
+  /// The other functions of `whole`, if it has any, are loaded for the sake of their state.
+  Loaded(const SavedFile& file, const Inputs& inputs, const Options& options,
+         const SavedFile* whole = nullptr)
+      : bundle_(load<Tag>(whole != nullptr ? *whole : file, options,
+                          options.no_verify ? Replay::skip : Replay::check)),
+        executable_(bundle_[file.functions().front()]) {
     for (std::size_t i = 0; i < inputs.each.size(); ++i) {
       const Parameter& parameter = file.signature().inputs[i];
       const auto& [value, array, path] = inputs.each[i];
@@ -92,11 +94,13 @@ class Loaded {
     return all;
   }
 
+  [[nodiscard]] const Bundle<Tag>& bundle() const { return bundle_; }
   [[nodiscard]] const Executable<Tag>& executable() const { return executable_; }
   [[nodiscard]] const std::vector<AnyTensor<Tag>>& tensors() const { return tensors_; }
   [[nodiscard]] const std::vector<Scalar>& scalars() const { return scalars_; }
 
  private:
+  Bundle<Tag> bundle_;
   Executable<Tag> executable_;
   std::vector<AnyTensor<Tag>> tensors_;
   std::vector<AnyTensor<Tag>> in_place_;

@@ -1,6 +1,7 @@
 // The command line of `reprise`, and its exit status.
 
 #include <reprise/bench/command.hpp>
+#include <reprise/bench/detail/home.hpp>
 #include <reprise/bench/detail/reports.hpp>
 #include <reprise/error.hpp>
 
@@ -44,6 +45,15 @@ void add_list(CLI::App& app, const std::string& flag, std::vector<std::string>& 
   app.add_option(flag, target, help)->type_name(form)->allow_extra_args(false);
 }
 
+/// `Target` holds one path, none or several.
+template <class Target>
+CLI::Option* add_path(CLI::App& app, const std::string& flag, Target& target,
+                      const std::string& help) {
+  return app.add_option(flag, target, help)
+      ->transform(bench::detail::expand_home)
+      ->type_name("FILE");
+}
+
 void add_device(CLI::App& app, Options& options) {
   add_number(app, "--device", options.device, "The ordinal of the device to run on");
   app.add_flag("--fewer-multiprocessors", options.fewer_multiprocessors,
@@ -52,6 +62,10 @@ void add_device(CLI::App& app, Options& options) {
 
 void add_call_flags(CLI::App& app, Options& options) {
   add_list(app, "--input", options.inputs, "NAME=VALUE", "A .npy file, or a scalar's value");
+  add_path(app, "--inputs", options.inputs_file,
+           "An .npz or .safetensors file of arrays that have the inputs' names");
+  app.add_flag("--cast", options.cast,
+               "Convert arrays to the types that are needed, even if values change");
   add_device(app, options);
   add_number(app, "--seed", options.seed, "The seed of the random numbers that the file draws");
   app.add_flag("--no-verify", options.no_verify, "Do not check the file's sample while loading");
@@ -64,11 +78,15 @@ void add_dims(CLI::App& app, Options& options) {
 CLI::App& add_file_command(CLI::App& app, Options& options, const std::string& name,
                            const std::string& purpose, const std::string& examples) {
   CLI::App& command = *app.add_subcommand(name, purpose);
-  command.add_option("FILE", options.file, "A saved executable or bundle")
+  add_path(command, "FILE", options.file, "A saved executable or bundle")
       ->required()
       ->type_name("");
   const auto choose = [&options](const std::string& entry) { options.entry = entry; };
   command.add_option_function<std::string>("--entry", choose, "One of a bundle's functions")
+      ->type_name("NAME");
+  command
+      .add_option("--target", options.target,
+                  "One of a merged file's targets, such as sm_90 or sm_90:132")
       ->type_name("NAME");
   command.footer("Example:\n  " + examples);
   return command;
@@ -86,12 +104,15 @@ void add_inspect(CLI::App& app, Options& options) {
 
 void add_run(CLI::App& app, Options& options) {
   CLI::App& command = add_file_command(
-      app, options, "run", "Call a file once on .npy inputs, and write its results",
+      app, options, "run", "Call a file once on arrays from files, and write its results",
       "reprise run model.json --input x=x.npy --input temperature=0.5 --output-dir out");
   add_call_flags(command, options);
-  command.add_option("--output-dir", options.output_dir, "Where each result goes, as NAME.npy")
+  add_path(command, "--output-dir", options.output_dir, "Where each result goes, as NAME.npy")
       ->type_name("DIR")
       ->required();
+  add_path(command, "--state-in", options.state_in, "Start from the state in this file");
+  add_path(command, "--state-out", options.state_out,
+           "Write the state afterwards to this .npz or .safetensors file");
   command.add_flag("--overwrite-inputs", options.overwrite_inputs,
                    "Let a result replace an input's file");
   command.callback([&] {
@@ -121,7 +142,7 @@ void report_nodes(const Options& options, const bench::Flags& flags) {
   for (const bench::Result& result : results) names.push_back(result.name);
   reports.begin(names);
   for (const bench::Result& result : results) reports.add(result);
-  const std::vector<std::string> problems = reports.finish(results);
+  const std::vector<std::string> problems = reports.finish();
   if (!problems.empty()) throw Error(problems.front());
 }
 
@@ -152,6 +173,17 @@ void add_verify(CLI::App& app, Options& options) {
   command.callback([&] { verify(options); });
 }
 
+void add_merge(CLI::App& app, std::vector<std::string>& files, std::string& output) {
+  CLI::App& command =
+      *app.add_subcommand("merge", "Join files that were saved on different devices into one");
+  add_path(command, "FILE", files, "The same model, saved on each device")
+      ->required()
+      ->type_name("");
+  add_path(command, "-o,--output", output, "The file to write")->required();
+  command.footer("Example:\n  reprise merge a100.json h100.json -o model.json");
+  command.callback([&] { merge_into(files, output); });
+}
+
 /// Returns the exit status, unless it throws.
 int execute(int argc, const char* const* argv) {
   CLI::App app("Inspects, runs and times saved executables and bundles.", "reprise");
@@ -164,6 +196,8 @@ int execute(int argc, const char* const* argv) {
   add_run(app, options);
   add_bench(app, options, flags, status);
   add_verify(app, options);
+  std::vector<std::string> merged;
+  add_merge(app, merged, options.file);
   app.add_subcommand("devices", "List the devices, and the files that each runs")
       ->footer("Example:\n  reprise devices")
       ->callback(list_devices);

@@ -31,7 +31,8 @@ using Times = std::vector<double>;
 struct NodeTimes {
   std::vector<Times> nodes;
   Times total;
-  Times overhead;  ///< The times of a trivial node: a 4-byte memset.
+  Times overhead;              ///< The times of a trivial node: a 4-byte memset.
+  std::vector<double> runs{};  ///< How many times each node runs in a round.
   std::optional<std::string> warning{};
 
   /// `round` is what `NodeTimer` gave.
@@ -76,9 +77,11 @@ inline std::vector<bench::Result> node_results(const detail::Graph& graph, const
   std::vector<bench::Result> nodes;
   for (std::size_t i = 0; i < graph.nodes.size(); ++i) {
     const NodeText node = describe(graph.nodes[i], code, qualified_name);
-    nodes.push_back(share(detail::text("node/", i, '/', shortened(node.name, 48),
-                                       node.size.empty() ? "" : " (" + node.size + ')'),
-                          times.nodes[i]));
+    nodes.push_back(
+        share(detail::text("node/", i, '/', shortened(node.name, 48),
+                           node.size.empty() ? "" : " (" + node.size + ')'),
+              times.nodes[i],
+              times.runs[i] == 1 ? bench::Counters{} : bench::Counters{{"runs", times.runs[i]}}));
     const detail::KernelOp* op = detail::kernel_op(graph.nodes[i]);
     Sum& sum =
         sums[op == nullptr ? node.name

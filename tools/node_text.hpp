@@ -1,6 +1,7 @@
 #pragma once
 
 #include <reprise/detail/base/text.hpp>
+#include <reprise/detail/format/schema.hpp>
 #include <reprise/detail/program/code.hpp>
 #include <reprise/detail/program/graph.hpp>
 #include <reprise/detail/program/node_traits.hpp>
@@ -37,6 +38,12 @@ inline NodeText describe(const detail::Node& node, const detail::Code& code,
       },
       [&](const detail::FillOp& op) {
         return NodeText{kind, detail::counted(op.element_bytes * op.width * op.height, "byte")};
+      },
+      [](const detail::ControlOp& op) {
+        return NodeText{std::string(detail::file_format::name_in_file(op.kind)),
+                        op.kind == detail::Control::loop
+                            ? "at most " + detail::counted(op.max_turns, "turn")
+                            : ""};
       },
       [&](const detail::HostOp&) { return NodeText{kind}; });
 }

@@ -4,6 +4,7 @@
 
 #include <reprise/bench/seconds.hpp>
 #include <reprise/detail/base/stream_gate.hpp>
+#include <reprise/detail/program/bodies.hpp>
 #include <reprise/detail/proof/outcomes.hpp>
 #include <reprise/detail/runtime/instance.hpp>
 #include <reprise/event.hpp>
@@ -11,6 +12,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <numeric>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -19,19 +21,9 @@
 
 namespace reprise::command {
 
-/// Each node as a plan of its own.
-inline std::vector<detail::Plan> split_nodes(const detail::Plan& whole) {
-  std::vector<detail::Plan> plans(whole.graph.nodes.size());
-  for (std::size_t i = 0; i < plans.size(); ++i) plans[i].graph.nodes = {whole.graph.nodes[i]};
-  for (detail::Relocation relocation : whole.relocations) {
-    const std::uint32_t node = std::exchange(relocation.node, 0);
-    plans[node].relocations.push_back(relocation);
-  }
-  return plans;
-}
-
-/// A round runs every node once, in order, and then puts back the state and the inputs. So each
-/// node sees just what it would in a first call, however many rounds there are.
+/// A round runs the nodes in order, with the host reading each flag, and then puts back the state
+/// and the inputs. So each node sees just what it would in a first call, however many rounds there
+/// are.
 template <DeviceTag Tag>
 class NodeTimer {
   using B = detail::BackendOf<Tag>;
@@ -66,35 +58,49 @@ class NodeTimer {
     }
     values_.set_rest(allocate({plan.arena_bytes}, DType::uint8), {seed, 0});
 
-    std::vector<detail::Plan> plans = split_nodes(plan);
-    plans.emplace_back().graph.nodes = {
-        {detail::FillOp{4, 1}, detail::two_words(allocate({1}, DType::uint32), 0)}};
-    nodes_.reserve(plans.size());
-    for (detail::Plan& each : plans) nodes_.emplace_back(std::move(each), inputs, bindings);
-    round(std::nullopt);  // builds the graphs, which may not be done behind a gate
+    detail::Plan plain = plan;
+    plain.tuning.reset();
+    graph_ = detail::Instance<B>(std::move(plain), inputs, bindings).graph_for(values_);
+    graph_.nodes.push_back(
+        {detail::FillOp{4, 1}, detail::two_words(allocate({1}, DType::uint32), 0)});
+    nodes_.reserve(graph_.nodes.size());
+    for (const detail::Node& node : graph_.nodes) {
+      const detail::Graph alone{{detail::control_op(node) != nullptr ? detail::Node{} : node}, {}};
+      // Graphs may not be built behind a gate.
+      nodes_.emplace_back(detail::Plan{alone, {}, {}}, inputs, bindings).prepare(values_, state_);
+    }
+    round(std::nullopt);
   }
 
-  /// Runs one round. Returns the seconds that each node took, followed by those of a trivial node.
-  /// With a timeout the stream is gated, and nothing is returned if a gate timed out.
+  /// How many times each node ran in the last round.
+  [[nodiscard]] const std::vector<double>& runs() const noexcept { return runs_; }
+
+  /// Runs one round. Returns the seconds that each node took in all, followed by those of a trivial
+  /// node. With a timeout the stream is gated, and nothing is returned if a gate timed out.
   std::optional<std::vector<double>> round(std::optional<bench::Seconds> gate_timeout) {
-    std::vector<double> times;
+    std::vector<double> times(nodes_.size());
+    runs_.assign(nodes_.size(), 0);
+    std::vector<std::uint32_t> waiting;
     bool held = true;
-    for (std::size_t first = 0; first < nodes_.size(); first += lap) {
-      const std::size_t count = std::min(lap, nodes_.size() - first);
-      std::optional<detail::StreamGate> gate;
-      if (gate_timeout && held) gate.emplace(stream_, *gate_timeout);
-      nodes_.back().launch(values_, state_);  // so that no node pays for waking the GPU
-      events_[0].record(stream_);
-      for (std::size_t i = 0; i < count; ++i) {
-        nodes_[first + i].launch(values_, state_);
-        events_[i + 1].record(stream_);
-      }
-      if (gate) held = gate->open();
-      stream_.synchronize();
-      for (std::size_t i = 0; i < count; ++i) {
-        times.push_back(bench::Seconds(events_[i].elapsed_time(events_[i + 1])).count());
-      }
-    }
+    const auto catch_up = [&] {
+      held =
+          time_lap(std::exchange(waiting, {}), held ? gate_timeout : std::nullopt, times) && held;
+    };
+    const auto holds = [&](std::uint32_t marker) {
+      catch_up();
+      std::byte flag{};
+      B::download(&flag, detail::pointer_to(detail::read_at(graph_.nodes[marker].params, 0)), 1,
+                  state_.handle());
+      return flag != std::byte{0};
+    };
+    std::vector<std::uint32_t> order(nodes_.size());
+    std::iota(order.begin(), order.end(), 0U);
+    detail::follow_bodies(graph_, detail::Bodies(graph_), order, holds, [&](std::uint32_t node) {
+      if (waiting.size() == lap) catch_up();
+      waiting.push_back(node);
+      ++runs_[node];
+    });
+    catch_up();
     for (const View& view : written_) checkpoint_.restore(view);
     if (!held) return std::nullopt;
     return times;
@@ -104,6 +110,24 @@ class NodeTimer {
   /// How many nodes are queued behind one gate. With their events, that is far fewer than CUDA's
   /// queue holds.
   static constexpr std::size_t lap = 64;
+
+  /// Adds the time of each of these nodes to `times`. Returns false if the gate timed out.
+  bool time_lap(const std::vector<std::uint32_t>& numbers,
+                std::optional<bench::Seconds> gate_timeout, std::vector<double>& times) {
+    std::optional<detail::StreamGate> gate;
+    if (gate_timeout) gate.emplace(stream_, *gate_timeout);
+    nodes_.back().launch(values_, state_);  // so that no node pays for waking the GPU
+    events_[0].record(stream_);
+    for (std::size_t i = 0; i < numbers.size(); ++i) {
+      nodes_[numbers[i]].launch(values_, state_);
+      events_[i + 1].record(stream_);
+    }
+    const bool held = !gate || gate->open();
+    stream_.synchronize();
+    for (std::size_t i = 0; i < numbers.size(); ++i)
+      times[numbers[i]] += bench::Seconds(events_[i].elapsed_time(events_[i + 1])).count();
+    return held;
+  }
 
   detail::Address allocate(const Shape& shape, DType dtype) {
     return detail::address_of(memory_.emplace_back(View::allocate(shape, dtype, state_)).data);
@@ -117,7 +141,9 @@ class NodeTimer {
   detail::Backups<B> backups_;
   detail::Checkpoint<B> checkpoint_{backups_};
   std::vector<View> written_;
+  detail::Graph graph_;  // with its addresses, and the trivial node last
   std::vector<detail::Instance<B>> nodes_;
+  std::vector<double> runs_;
 };
 
 }  // namespace reprise::command

@@ -5,6 +5,7 @@
 #include <reprise/detail/base/byte_source.hpp>
 #include <reprise/detail/base/bytes.hpp>
 #include <reprise/detail/base/text.hpp>
+#include <reprise/detail/base/wrong_file.hpp>
 #include <reprise/dtype.hpp>
 #include <reprise/error.hpp>
 #include <reprise/shape.hpp>
@@ -23,14 +24,9 @@
 #include <utility>
 #include <vector>
 
-namespace reprise::command {
+#include "array.hpp"
 
-/// A tensor on the host: row-major and little-endian, as on a device.
-struct Array {
-  DType dtype = DType::uint8;
-  Shape shape;
-  detail::Bytes bytes;
-};
+namespace reprise::command {
 
 namespace npy {
 
@@ -189,8 +185,9 @@ inline std::pair<std::string, std::uint64_t> read_header(const detail::ByteSourc
   const std::span<const std::byte> bytes = std::as_bytes(std::span(prefix));
   if (prefix.empty()) refuse("it is empty");
   if (prefix.starts_with("PK\3\4") || prefix.starts_with("PK\5\6")) {
-    refuse("it is a zip archive; if it is an .npz file, unzip it and give the .npy files inside");
+    refuse("it is a zip archive; give an .npz file with --inputs");
   }
+  if (const auto problem = detail::stand_in_problem(file)) refuse("it ", *problem);
   if (prefix.starts_with('\x80')) refuse("it is a pickle, which is never loaded; use numpy.save");
   if (!prefix.starts_with(magic)) refuse("it is not a .npy file; write it with numpy.save");
 
@@ -254,25 +251,29 @@ inline Array read_array(const detail::ByteSource& file) {
   file.read(start, array.bytes);
   if (header.fortran_order) array.bytes = to_row_major(array.bytes, header.shape, each);
   if (header.big_endian) swap_bytes(array);
-  if (array.dtype == DType::boolean) {  // NumPy takes any byte but 0 as true; C++ only 1
-    for (std::byte& value : array.bytes) value = std::min(value, std::byte{1});
-  }
+  normalise_booleans(array);
   return array;
 }
 
 }  // namespace npy
 
-/// Throws `FormatError`, or `Error` if the system cannot read the file. It allocates no more than
-/// the file's size, or twice that for Fortran order.
-inline Array read_npy(const detail::ByteSource& file) {
-  // The format has no checksum, so a file that changed is refused even if it seems sound.
+/// Returns `read(file)`. Some formats have no checksum, so a file that changed is refused even if
+/// it seems sound.
+template <class Read>
+auto read_unchanged(const detail::ByteSource& file, Read read) {
   try {
-    Array array = npy::read_array(file);
-    if (!file.has_changed()) return array;
+    auto contents = read(file);
+    if (!file.has_changed()) return contents;
   } catch (const FormatError&) {
     if (!file.has_changed()) throw;
   }
   npy::refuse("it ", detail::ByteSource::changed);
+}
+
+/// Throws `FormatError`, or `Error` if the system cannot read the file. It allocates no more than
+/// the file's size, or twice that for Fortran order.
+inline Array read_npy(const detail::ByteSource& file) {
+  return read_unchanged(file, npy::read_array);
 }
 
 }  // namespace reprise::command

@@ -19,20 +19,6 @@
 
 namespace reprise::command {
 
-inline Scalar scalar_in(const detail::Bytes& bytes, DType dtype) {
-  Scalar value;
-  visit_dtype(dtype, [&]<class T>(T /*type*/) {
-    if constexpr (std::same_as<T, bool>) {
-      value = bytes.front() != std::byte{0};
-    } else if constexpr (std::integral<T>) {
-      value = WideInteger<T>{detail::read_at<T>(bytes, 0)};
-    } else if constexpr (FloatElement<T>) {
-      value = double{detail::read_at<T>(bytes, 0)};
-    }
-  });
-  return value;
-}
-
 /// Seeded random values in (0, 1], for floats or for both parts of complex numbers. Small floats
 /// get bits that are finite in each of their types.
 inline detail::Bytes seeded_floats(DType dtype, const Shape& shape, std::size_t seed) {
@@ -86,7 +72,7 @@ inline void learn_sizes(const Signature& signature, const Parameter& input, cons
 inline Inputs inputs_to_time(const SavedFile& file, const Options& options) {
   const Signature& signature = file.signature();
   ChosenSizes chosen = parse_dims(signature, options.dims);
-  std::vector<std::optional<Input>> given = parse_inputs(signature, options.inputs);
+  std::vector<std::optional<Input>> given = parse_inputs(signature, options);
   for (std::size_t i = 0; i < given.size(); ++i) {
     const Parameter& input = signature.inputs[i];
     if (given[i] && !input.scalar) learn_sizes(signature, input, given[i]->array.shape, chosen);

@@ -2,6 +2,7 @@
 
 // The counts that `inspect` reports, in whichever form.
 
+#include <reprise/detail/program/bodies.hpp>
 #include <reprise/detail/program/bundle.hpp>
 #include <reprise/detail/program/code.hpp>
 #include <reprise/detail/program/node_traits.hpp>
@@ -23,11 +24,34 @@ struct Total {
   std::uint64_t value = 0;
 };
 
+/// A loop or a branch.
+struct Statement {
+  std::uint32_t node = 0;  ///< Its first marker.
+  std::uint32_t depth = 0;
+  std::optional<std::uint32_t> max_turns{};  ///< None for a branch.
+  std::vector<std::uint32_t> body_nodes{};   ///< For each body, inner markers included.
+};
+
+inline std::vector<Statement> statements_of(const detail::Graph& graph) {
+  const detail::Bodies bodies(graph);
+  std::vector<Statement> all;
+  for (std::uint32_t n = 0; n < graph.nodes.size(); ++n) {
+    const detail::ControlOp* op = detail::control_op(graph.nodes[n]);
+    if (op == nullptr || bodies[n].first != n) continue;
+    Statement& statement = all.emplace_back(Statement{n, bodies[n].depth});
+    if (op->kind == detail::Control::loop) statement.max_turns = op->max_turns;
+    for (std::uint32_t open = n; open != bodies[n].last; open = bodies[open].next)
+      statement.body_nodes.push_back(bodies[open].next - open - 1);
+  }
+  return all;
+}
+
 struct Summary {
   std::vector<Total> bytes;  ///< Sizes in bytes, over all shapes.
   std::optional<FileContents> contents;
   std::optional<DeviceRequirements> requirements;
-  std::vector<Total> nodes{};              ///< One shape's node counts, by kind.
+  std::vector<Total> nodes{};  ///< One shape's node counts, by kind.
+  std::vector<Statement> statements{};
   std::uint32_t critical_path = 0;         ///< The most of those nodes on one path.
   std::optional<detail::Tuning> tuning{};  ///< What `optimize` did to them.
   std::vector<detail::Kernel> kernels{};   ///< The function's own.
@@ -81,6 +105,7 @@ inline Summary summarise(const detail::OpenFile& file) {
 inline Summary summarise(const detail::OpenFile& file, const detail::Plan& plan) {
   Summary summary = summarise(file);
   summary.nodes = {{"empty"}, {"kernel"}, {"copy"}, {"fill"}};
+  summary.statements = statements_of(plan.graph);
   summary.critical_path = detail::critical_path(plan.graph);
   summary.tuning = plan.tuning;
   summary.kernels = detail::code_of(*file.package, file.function()).kernels;

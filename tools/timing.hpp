@@ -32,7 +32,8 @@ bench::Benchmark::Function timed_call(const std::shared_ptr<Loaded<Tag>>& loaded
 template <DeviceTag Tag>
 NodeTimes sample_nodes(NodeTimer<Tag>& timer, const bench::RunOptions& options) {
   using Clock = std::chrono::steady_clock;
-  for (const auto start = Clock::now(); Clock::now() - start < options.warm_up_time;) {
+  for (const auto start = Clock::now();
+       Clock::now() - start < options.warm_up_time && !options.dry_run;) {
     timer.round(std::nullopt);
   }
   bench::detail::Gating gating(bench::Mode::cold, options.gate_timeout);  // a round at a time
@@ -47,6 +48,10 @@ NodeTimes sample_nodes(NodeTimer<Tag>& timer, const bench::RunOptions& options) 
     reading.timed_out = !round;
     if (gating.accept(reading, 1)) times.add(*round);
 
+    if (options.dry_run || options.iterations) {
+      if (std::ssize(times.total) == (options.dry_run ? 1 : options.iterations)) break;
+      continue;
+    }
     // The stopping rule sorts all the rounds, and there can be very many. So check it only each
     // time the elapsed time has grown by 5%.
     const bench::Seconds elapsed = Clock::now() - start;
@@ -55,6 +60,7 @@ NodeTimes sample_nodes(NodeTimer<Tag>& timer, const bench::RunOptions& options) 
     if (bench::detail::should_stop(times.total, elapsed, options)) break;
     bar.show(elapsed / bench::detail::max_time(options));
   }
+  times.runs = timer.runs();
   times.warning = gating.warning();
   return times;
 }

@@ -3,15 +3,15 @@
 #include <reprise/detail/base/config.hpp>
 
 #if REPRISE_WITH_CUDA
-#include <reprise/detail/cuda/recording.hpp>
+#include <reprise/detail/api/recorder.hpp>
 #endif
 
 namespace reprise::inline REPRISE_ABI {
 
 /// Keeps the code of every GPU kernel that the process loads, so that `Executable::save` can
 /// write it. Make one before the first CUDA work, and keep it until the last `save`; nothing else
-/// needs it. Graph launches are slower while one lives. Destroy the last one only when no other
-/// thread is calling CUDA.
+/// needs it. Graph launches are slower while one lives. Destroying the last one waits for every GPU
+/// in use, and no other thread may be calling CUDA then.
 ///
 /// Making one does not fail. With no GPU, or with CUPTI taken by a profiler, `save` gives the
 /// reason.
@@ -19,7 +19,7 @@ class Recorder {
  public:
 #if REPRISE_WITH_CUDA
   Recorder() : recording_(detail::cuda::Recording::instance().acquire()) {}
-  ~Recorder() { detail::cuda::Recording::instance().release(); }
+  ~Recorder() { detail::release_recording(); }
 #else
   Recorder() {}   // NOLINT(modernize-use-equals-default): a recorder is never "unused"
   ~Recorder() {}  // NOLINT(modernize-use-equals-default)

@@ -10,6 +10,7 @@
 #include <reprise/bundle.hpp>
 #include <reprise/compile.hpp>
 #include <reprise/concepts.hpp>
+#include <reprise/control.hpp>
 #include <reprise/copy.hpp>
 #include <reprise/device.hpp>
 #include <reprise/event.hpp>
@@ -17,6 +18,7 @@
 #include <reprise/file.hpp>
 #include <reprise/input_info.hpp>
 #include <reprise/memory.hpp>
+#include <reprise/merge.hpp>
 #include <reprise/outputs.hpp>
 #include <reprise/pinned_buffer.hpp>
 #include <reprise/random.hpp>

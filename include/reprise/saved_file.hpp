@@ -38,6 +38,7 @@ struct TensorInfo {
 ///
 /// In a bundle of several functions, `file[name]` describes one. Without that, `signature`,
 /// `metadata`, `output_shapes`, `draws_random_numbers` and `sample_input` throw `ArgumentError`.
+/// In a file of several `targets`, all but that describe the first.
 class SavedFile {
  public:
   /// Checks all of the file but the contents of weights and state, which `Executable::load` checks.
@@ -53,6 +54,13 @@ class SavedFile {
 
   /// The `Device::architecture` that it loads on: "sm_90" or the like, or "cpu".
   [[nodiscard]] const std::string& architecture() const noexcept { return package().target; }
+
+  /// The file as if it had only one target, for each that it has. Only `merge` gives it several.
+  [[nodiscard]] std::vector<SavedFile> targets() const {
+    std::vector<SavedFile> all(inside_.targets.size(), *this);
+    for (std::size_t i = 0; i < all.size(); ++i) all[i].inside_ = inside_.only(inside_.targets[i]);
+    return all;
+  }
 
   /// The names of the functions. The one of a file that `Executable::save` wrote is "main".
   [[nodiscard]] std::vector<std::string> functions() const { return inside_.names(); }
@@ -79,6 +87,12 @@ class SavedFile {
 
   /// The named state.
   [[nodiscard]] std::vector<TensorInfo> state() const { return named(detail::Role::state); }
+
+  /// Whether a call may leave something for later ones in memory that `state` does not list, such
+  /// as an undeclared tensor or a `__device__` variable. A CUDA library's workspace does not count.
+  [[nodiscard]] bool has_unnamed_state() const {
+    return detail::has_unnamed_state(package(), inside_.functions);
+  }
 
   /// How much of the author's data the file holds, and on what grounds. Empty for a file of release
   /// 0.1, which did not record this.

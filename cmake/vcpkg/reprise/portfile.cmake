@@ -5,7 +5,8 @@ set(VCPKG_BUILD_TYPE release) # there is nothing to compile
 
 # The same files are installed whatever these are; each user of the package chooses anew.
 vcpkg_cmake_configure(SOURCE_PATH "${SOURCE_PATH}"
-  OPTIONS -DREPRISE_WITH_CUDA=OFF -DREPRISE_WITH_BENCH=OFF -DREPRISE_BUILD_EXAMPLES=OFF)
+  OPTIONS -DREPRISE_WITH_CUDA=OFF -DREPRISE_WITH_BENCH=OFF -DREPRISE_BUILD_EXAMPLES=OFF
+          -DREPRISE_BUILD_TRITON=OFF)
 vcpkg_cmake_install()
 
 file(RENAME "${CURRENT_PACKAGES_DIR}/share/reprise/LICENSE"

@@ -55,7 +55,7 @@ inline int list_or_run(const Registry& registry, const Flags& flags, const Clock
     reports.add(result);
   });
 
-  std::vector<std::string> problems = reports.finish(results);
+  std::vector<std::string> problems = reports.finish();
   if (failures > 0) {
     problems.push_back(std::to_string(failures) + " of " + std::to_string(results.size()) +
                        " benchmark runs failed");

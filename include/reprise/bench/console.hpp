@@ -3,10 +3,12 @@
 #include <reprise/bench/context.hpp>
 #include <reprise/bench/detail/units.hpp>
 #include <reprise/bench/result.hpp>
+#include <reprise/bench/time_unit.hpp>
 
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <optional>
 #include <ostream>
 #include <span>
 #include <string>
@@ -15,12 +17,19 @@
 
 namespace reprise::inline REPRISE_ABI::bench {
 
+/// How a `ConsoleTable` looks.
+struct ConsoleStyle {
+  std::optional<TimeUnit> unit{};  ///< With none, each time has the unit that suits it.
+  bool color = false;              ///< Names are green, or red for a failure.
+};
+
 /// A table for people, written row by row so that a long run shows its progress.
 class ConsoleTable {
  public:
   /// Writes the context and the heading, with room for the longest of `names`.
-  ConsoleTable(std::ostream& out, const Context& context, std::span<const std::string> names)
-      : out_{&out} {
+  ConsoleTable(std::ostream& out, const Context& context, std::span<const std::string> names,
+               ConsoleStyle style = {})
+      : out_{&out}, style_{style} {
     for (const std::string& name : names) {
       name_width_ = std::max(name_width_, name.size());
     }
@@ -37,9 +46,14 @@ class ConsoleTable {
 
   /// Writes one row.
   void add(const Result& result) {
-    const std::string rest =
-        std::visit([&](const auto& outcome) { return describe(outcome, result); }, result.outcome);
-    *out_ << printable(name_cell(result.name) + rest) << '\n';
+    const std::string rest = std::visit(
+        [&](const auto& outcome) { return this->describe(outcome, result); }, result.outcome);
+    std::string name = printable(name_cell(result.name));
+    if (style_.color) {
+      name = (std::holds_alternative<Failed>(result.outcome) ? "\x1b[31m" : "\x1b[32m") + name +
+             "\x1b[m";
+    }
+    *out_ << name << printable(rest) << '\n';
     if (const auto* measured = std::get_if<Measurement>(&result.outcome)) {
       for (const std::string& warning : measured->warnings) {
         *out_ << "  warning: " << printable(warning) << '\n';
@@ -72,17 +86,22 @@ class ConsoleTable {
     return row;
   }
 
-  static std::string describe(const Measurement& measured, const Result& result) {
+  [[nodiscard]] std::string describe(const Measurement& measured, const Result& result) const {
     using detail::format_fixed;
+    if (result.is_relative()) {
+      const auto percent = [](Seconds part) { return format_fixed(100 * part.count(), 2) + " %"; };
+      return cells({percent(measured.median), percent(measured.p99), "-", "-", "-"});
+    }
+    const auto time = [&](Seconds value) { return detail::format_time(value, style_.unit); };
     std::string row =
-        cells({detail::format_time(measured.median), detail::format_time(measured.p99),
+        cells({time(measured.median), time(measured.p99),
                format_fixed(100 * measured.noise, 1) + '%', std::to_string(measured.samples),
                measured.ratio ? format_fixed(*measured.ratio, 3) + 'x' : "-"});
     if (measured.ratio && result.baseline) {
       row += " of " + *result.baseline;
     }
     if (measured.on_device) {
-      row += "  on the device; host " + detail::format_time(measured.on_device->host);
+      row += "  on the device; host " + time(measured.on_device->host);
     }
     if (measured.bytes_per_second) {
       row += "  " + detail::format_amount(*measured.bytes_per_second) + "B/s";
@@ -105,6 +124,7 @@ class ConsoleTable {
   }
 
   std::ostream* out_;
+  ConsoleStyle style_;
   std::size_t name_width_ = name_heading.size();
 };
 

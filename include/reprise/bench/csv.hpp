@@ -50,8 +50,11 @@ inline std::set<std::string> counter_names(std::span<const Result> results) {
 }
 
 /// The cells of one result. For a skipped or failed one, they end at the reason.
-inline std::vector<std::string> csv_row(const Result& result,
-                                        const std::set<std::string>& counters) {
+inline std::vector<std::string> csv_row(const Result& result, const std::set<std::string>& counters,
+                                        TimeUnit unit) {
+  const auto time = [&](Seconds value) {
+    return csv_number(in_unit(value, result.is_relative() ? TimeUnit::s : unit));
+  };
   std::vector<std::string> row{csv_text(result.name), std::to_string(result.repetition)};
   if (const auto* skipped = std::get_if<Skipped>(&result.outcome)) {
     row.insert(row.end(), {"skipped", csv_text(skipped->reason)});
@@ -61,14 +64,13 @@ inline std::vector<std::string> csv_row(const Result& result,
     const auto& measured = std::get<Measurement>(result.outcome);
     row.insert(row.end(),
                {measured.settled ? "ok" : "unsettled", "", std::to_string(measured.samples),
-                std::to_string(measured.iterations), csv_number(to_nanoseconds(measured.median)),
-                csv_number(to_nanoseconds(measured.cpu)), csv_number(to_nanoseconds(measured.p99)),
-                "ns", csv_number(measured.noise), result.baseline ? csv_text(*result.baseline) : "",
+                std::to_string(measured.iterations), time(measured.median), time(measured.cpu),
+                time(measured.p99), result.is_relative() ? "" : std::string{name_of(unit)},
+                csv_number(measured.noise), result.baseline ? csv_text(*result.baseline) : "",
                 csv_number(measured.ratio), csv_number(measured.bytes_per_second),
                 csv_number(measured.items_per_second)});
     const auto& timing = measured.on_device;
-    row.insert(row.end(), {timing ? csv_text(timing->device) : "",
-                           timing ? csv_number(to_nanoseconds(timing->host)) : "",
+    row.insert(row.end(), {timing ? csv_text(timing->device) : "", timing ? time(timing->host) : "",
                            csv_list(measured.warnings)});
     for (const std::string& name : counters) {
       const auto found = measured.counters.find(name);
@@ -90,7 +92,8 @@ inline void write_csv_row(std::ostream& out, std::span<const std::string> cells)
 }  // namespace detail
 
 /// Writes a heading and a row for each result. Each counter has a column, after the fixed ones.
-inline void write_csv(std::ostream& out, std::span<const Result> results) {
+inline void write_csv(std::ostream& out, std::span<const Result> results,
+                      TimeUnit unit = TimeUnit::ns) {
   std::vector<std::string> heading{
       "name",      "repetition_index", "status",           "reason",    "samples",   "iterations",
       "real_time", "cpu_time",         "p99_time",         "time_unit", "noise",     "baseline",
@@ -102,7 +105,7 @@ inline void write_csv(std::ostream& out, std::span<const Result> results) {
   detail::write_csv_row(out, heading);
 
   for (const Result& result : results) {
-    std::vector<std::string> row = detail::csv_row(result, counters);
+    std::vector<std::string> row = detail::csv_row(result, counters, unit);
     row.resize(heading.size());
     detail::write_csv_row(out, row);
   }

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <reprise/bench/context.hpp>
+#include <reprise/bench/detail/home.hpp>
 #include <reprise/bench/detail/units.hpp>
 #include <reprise/bench/options.hpp>
 #include <reprise/bench/seconds.hpp>
+#include <reprise/bench/time_unit.hpp>
 
 #include <CLI/CLI.hpp>
 
@@ -12,9 +15,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <system_error>
+#include <utility>
 #include <vector>
 
 namespace reprise::inline REPRISE_ABI::bench {
@@ -30,6 +35,12 @@ struct Flags {
   Format format = Format::console;   ///< The format of standard output.
   std::string out;                   ///< A file for the results, or empty.
   Format out_format = Format::json;  ///< The format of that file.
+  /// With none, JSON and CSV have nanoseconds, and a table has the unit that suits each time.
+  std::optional<TimeUnit> time_unit{};
+  std::optional<bool> color{};  ///< With none, standard output has colour if it is a terminal.
+  Context context{};            ///< More facts for the reports.
+  bool report_aggregates_only = false;   ///< Sum up the repetitions, in place of listing them.
+  bool display_aggregates_only = false;  ///< The same, for standard output alone.
 };
 
 namespace detail {
@@ -68,9 +79,81 @@ inline void add_format_flag(CLI::App& app, const std::string& flag, Format& targ
       ->default_str(names.at(static_cast<std::size_t>(target)));
 }
 
-inline void add_sampling_flags(CLI::App& app, RunOptions& run) {
-  add_time_flag(app, "--benchmark_min_time", run.min_time, "Sample each at least this long")
+inline void add_min_time_flag(CLI::App& app, RunOptions& run) {
+  const std::string flag = "--benchmark_min_time";
+  const auto store = [flag, &run](const std::string& text) {
+    run.iterations.reset();
+    if (!text.ends_with('x')) {
+      run.min_time = Seconds{parse_amount(flag, text, "s")};
+      return;
+    }
+    const double count = parse_amount(flag, text, "x");
+    if (count < 1 || count > 1e18 || count != std::floor(count)) {
+      throw CLI::ValidationError{
+          flag, "expected a whole number of iterations, such as 100x, but found '" + text + "'"};
+    }
+    run.iterations = static_cast<std::int64_t>(count);
+  };
+  app.add_option_function<std::string>(flag, store,
+                                       "Sample each at least this long, or for N iterations")
+      ->type_name("SECONDS|Nx")
       ->default_str(format_exact(run.min_time.count()));
+}
+
+inline void add_context_flag(CLI::App& app, Context& context) {
+  const std::string flag = "--benchmark_context";
+  const auto store = [flag, &context](const std::vector<std::string>& pairs) {
+    for (const std::string& pair : pairs) {
+      const std::size_t sign = pair.find('=');
+      if (sign == 0 || sign == std::string::npos) {
+        throw CLI::ValidationError{flag, "expected KEY=VALUE, but found '" + pair + "'"};
+      }
+      set_entry(context, pair.substr(0, sign), pair.substr(sign + 1));
+    }
+  };
+  app.add_option_function<std::vector<std::string>>(flag, store, "Add facts to the reports")
+      ->type_name("KEY=VALUE,...")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+}
+
+inline void add_report_flags(CLI::App& app, Flags& flags) {
+  add_format_flag(app, "--benchmark_format", flags.format, "The format of standard output");
+  const auto store_path = [&flags](const std::string& path) { flags.out = expand_home(path); };
+  app.add_option_function<std::string>("--benchmark_out", store_path, "Also write the results here")
+      ->type_name("FILE");
+  add_format_flag(app, "--benchmark_out_format", flags.out_format, "The format of that file");
+
+  const std::vector<std::string> units{"ns", "us", "ms", "s"};  // in the order of `TimeUnit`
+  const auto store_unit = [units, &flags](const std::string& name) {
+    flags.time_unit = static_cast<TimeUnit>(std::ranges::find(units, name) - units.begin());
+  };
+  app.add_option_function<std::string>("--benchmark_time_unit", store_unit, "The unit of all times")
+      ->check(CLI::IsMember(units));
+
+  const std::vector<std::string> choices{"auto", "true", "false", "yes", "no",
+                                         "on",   "off",  "1",     "0"};
+  const auto store_color = [choices, &flags](const std::string& name) {
+    const auto place = std::ranges::find(choices, name) - choices.begin();
+    flags.color = place == 0 ? std::nullopt : std::optional{place % 2 == 1};
+  };
+  app.add_option_function<std::string>("--benchmark_color", store_color,
+                                       "Whether the table has colour")
+      ->transform(CLI::IsMember(choices, CLI::ignore_case).description("auto|true|false"))
+      ->type_name("");
+
+  add_context_flag(app, flags.context);
+  app.add_flag("--benchmark_report_aggregates_only", flags.report_aggregates_only,
+               "Report the mean, median and spread of the repetitions, in place of each");
+  app.add_flag("--benchmark_display_aggregates_only", flags.display_aggregates_only,
+               "The same, for standard output alone");
+}
+
+inline void add_sampling_flags(CLI::App& app, RunOptions& run) {
+  add_min_time_flag(app, run);
+  app.add_flag("--benchmark_dry_run", run.dry_run,
+               "Run one iteration of each, to see that all work");
   add_time_flag(app, "--benchmark_max_time", run.max_time,
                 "Stop after this long, however noisy (default: 4 times the minimum)");
   add_time_flag(app, "--benchmark_min_warmup_time", run.warm_up_time, "Warm each up this long")
@@ -109,11 +192,7 @@ inline void add_flags(CLI::App& app, Flags& flags) {
       ->check(CLI::Range(1, std::numeric_limits<int>::max()).description(""))
       ->capture_default_str();
   detail::add_sampling_flags(app, flags.run);
-
-  detail::add_format_flag(app, "--benchmark_format", flags.format, "The format of standard output");
-  app.add_option("--benchmark_out", flags.out, "Also write the results here")->type_name("FILE");
-  detail::add_format_flag(app, "--benchmark_out_format", flags.out_format,
-                          "The format of that file");
+  detail::add_report_flags(app, flags);
   app.option_defaults()->multi_option_policy(usual_policy);
 }
 

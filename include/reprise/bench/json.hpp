@@ -14,19 +14,30 @@
 namespace reprise::inline REPRISE_ABI::bench {
 namespace detail {
 
-inline nlohmann::ordered_json json_entry(const Result& result, const Measurement& measured) {
+inline nlohmann::ordered_json json_entry(const Result& result, const Measurement& measured,
+                                         TimeUnit unit) {
+  const auto time = [&](Seconds value) {
+    return in_unit(value, result.is_relative() ? TimeUnit::s : unit);
+  };
   nlohmann::ordered_json entry{{"name", result.name},
                                {"run_name", result.name},
                                {"run_type", "iteration"},
                                {"repetition_index", result.repetition},
                                {"iterations", measured.iterations},
-                               {"real_time", to_nanoseconds(measured.median)},
-                               {"cpu_time", to_nanoseconds(measured.cpu)},
-                               {"p99_time", to_nanoseconds(measured.p99)},
-                               {"time_unit", "ns"},
+                               {"real_time", time(measured.median)},
+                               {"cpu_time", time(measured.cpu)},
+                               {"p99_time", time(measured.p99)},
+                               {"time_unit", name_of(unit)},
                                {"samples", measured.samples},
                                {"noise", measured.noise},
                                {"settled", measured.settled}};
+  if (!result.aggregate.empty()) {
+    entry.erase("repetition_index");
+    entry["run_name"] = result.name.substr(0, result.name.rfind('_'));
+    entry["run_type"] = "aggregate";
+    entry["aggregate_name"] = result.aggregate;
+    entry["aggregate_unit"] = result.is_relative() ? "percentage" : "time";
+  }
   if (result.baseline) {
     entry["baseline"] = *result.baseline;
   }
@@ -42,7 +53,7 @@ inline nlohmann::ordered_json json_entry(const Result& result, const Measurement
   if (measured.on_device) {
     entry["device"] = measured.on_device->device;
     entry["mode"] = name_of(measured.on_device->mode);
-    entry["host_time"] = to_nanoseconds(measured.on_device->host);
+    entry["host_time"] = time(measured.on_device->host);
     entry["gated"] = measured.on_device->gated;
   }
   if (!measured.warnings.empty()) {
@@ -63,7 +74,8 @@ inline nlohmann::ordered_json json_entry(const Result& result, const std::string
 
 /// Writes a document that Google Benchmark's compare.py reads. That script takes a time from each
 /// entry of "benchmarks", so results that have none go under "skipped" and "failed".
-inline void write_json(std::ostream& out, const Context& context, std::span<const Result> results) {
+inline void write_json(std::ostream& out, const Context& context, std::span<const Result> results,
+                       TimeUnit unit = TimeUnit::ns) {
   using Json = nlohmann::ordered_json;
   Json document{{"format", "reprise.bench"}, {"version", 1},
                 {"context", Json::object()}, {"benchmarks", Json::array()},
@@ -78,7 +90,7 @@ inline void write_json(std::ostream& out, const Context& context, std::span<cons
       document["failed"].push_back(detail::json_entry(result, failed->reason));
     } else {
       const auto& measured = std::get<Measurement>(result.outcome);
-      document["benchmarks"].push_back(detail::json_entry(result, measured));
+      document["benchmarks"].push_back(detail::json_entry(result, measured, unit));
     }
   }
   // A stray byte in an exception's message must not cost the whole run's results.

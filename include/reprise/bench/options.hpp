@@ -2,6 +2,7 @@
 
 #include <reprise/bench/seconds.hpp>
 
+#include <cstdint>
 #include <optional>
 #include <string>
 
@@ -35,6 +36,13 @@ struct RunOptions {
   /// To time the device alone, a gate blocks the stream until the host has queued the loop's work.
   /// The gate opens by itself after this long.
   Seconds gate_timeout{0.25};
+
+  /// Takes one sample of this many iterations, in place of sampling for a time. A benchmark's own
+  /// count of iterations wins.
+  std::optional<std::int64_t> iterations{};
+
+  /// Measures one iteration of each benchmark, once and with no warm-up, to see that all run.
+  bool dry_run = false;
 };
 
 }  // namespace reprise::inline REPRISE_ABI::bench

@@ -59,6 +59,12 @@ struct Result {
   std::optional<std::string> baseline;  ///< The baseline's full name, if there is one.
   int repetition = 0;                   ///< The repetition's number, counted from 0.
   Outcome outcome;
+  /// Empty, but in a report's row that sums up all the repetitions: "mean", "median", "stddev" or
+  /// "cv".
+  std::string aggregate{};
+
+  /// Whether its figures are fractions of their means, and so have no unit.
+  [[nodiscard]] bool is_relative() const { return aggregate == "cv"; }
 };
 
 }  // namespace reprise::inline REPRISE_ABI::bench

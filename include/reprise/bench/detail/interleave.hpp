@@ -72,7 +72,8 @@ inline std::vector<Result> measure_all(const Registry& registry, const RunOption
                                        const std::function<void(const Result&)>& on_result = {}) {
   std::vector<Result> results;
   for (const Group& group : plan(registry, Filter{options.filter})) {
-    for (int repetition = 0; repetition < options.repetitions; ++repetition) {
+    for (int repetition = 0; repetition < (options.dry_run ? 1 : options.repetitions);
+         ++repetition) {
       for (Result& result : measure(group, repetition, options, clock)) {
         if (on_result) {
           on_result(result);

@@ -30,13 +30,13 @@ class Sampler {
       : case_{&subject},
         options_{&options},
         clock_{&clock},
-        iterations_{subject.definition->iterations.value_or(1)},
+        iterations_{fixed_iterations().value_or(1)},
         gating_{subject.mode.value_or(Mode::batch), options.gate_timeout} {}
 
   /// Runs the case, keeping nothing, until it is warm and its samples have the right length.
   void warm_up() {
     // The first call initialises the function's statics, so it does not count as warm-up time.
-    if (State first = make_state(gating_.rehearsal()); !enter(first)) {
+    if (State first = make_state(gating_.rehearsal()); !enter(first) || options_->dry_run) {
       return;
     }
     const auto start = clock_->wall();
@@ -46,7 +46,7 @@ class Sampler {
       if (!taken) {
         return;
       }
-      const std::int64_t next = case_->definition->iterations.value_or(count_after(*taken));
+      const std::int64_t next = fixed_iterations().value_or(count_after(*taken));
       long_enough = next < 2 * iterations_ ? long_enough + 1 : 0;
       iterations_ = next;
     }
@@ -117,6 +117,13 @@ class Sampler {
     Counters counters;
     std::optional<DeviceReading> device;
   };
+
+  [[nodiscard]] std::optional<std::int64_t> fixed_iterations() const {
+    if (options_->dry_run) {
+      return 1;
+    }
+    return case_->definition->iterations ? case_->definition->iterations : options_->iterations;
+  }
 
   /// Times the host and then, if the function names one, the device. Returns nothing if the case
   /// skipped or failed.

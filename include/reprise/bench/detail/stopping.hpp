@@ -39,6 +39,9 @@ inline Seconds max_time(const RunOptions& options) {
 /// Whether a benchmark has had enough, after `elapsed` of sampling gave `times`.
 inline bool should_stop(std::span<const double> times, Seconds elapsed, const RunOptions& options) {
   constexpr std::size_t min_samples = 3;  // the fewest whose median ignores an outlier
+  if (options.dry_run || options.iterations) {
+    return !times.empty();
+  }
   if (elapsed >= max_time(options)) {
     return times.size() >= min_samples;
   }

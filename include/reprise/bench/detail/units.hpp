@@ -1,10 +1,12 @@
 #pragma once
 
 #include <reprise/bench/seconds.hpp>
+#include <reprise/bench/time_unit.hpp>
 
 #include <array>
 #include <charconv>
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -13,7 +15,9 @@
 // Numbers as text, through to_chars so that no locale can put a comma in a report.
 namespace reprise::inline REPRISE_ABI::bench::detail {
 
-inline double to_nanoseconds(Seconds time) { return time.count() * 1e9; }
+inline double in_unit(Seconds time, TimeUnit unit) {
+  return time.count() * std::array{1e9, 1e6, 1e3, 1.0}.at(static_cast<std::size_t>(unit));
+}
 
 /// The shortest text that reads back as `value`.
 inline std::string format_exact(double value) {
@@ -39,9 +43,12 @@ inline std::string format_scaled(double value, std::span<const std::string_view>
   return format_fixed(value, decimals).append(units[unit]);
 }
 
-inline std::string format_time(Seconds time) {
+/// With no `unit`, it takes the one that suits the time.
+inline std::string format_time(Seconds time, std::optional<TimeUnit> unit = {}) {
   constexpr std::array<std::string_view, 4> units{" ns", " us", " ms", " s"};
-  return format_scaled(to_nanoseconds(time), units);
+  return format_scaled(in_unit(time, unit.value_or(TimeUnit::ns)),
+                       unit ? std::span(units).subspan(static_cast<std::size_t>(*unit), 1)
+                            : std::span<const std::string_view>(units));
 }
 
 /// With a decimal prefix, ready for a unit to follow: "1.500 G".

@@ -47,6 +47,14 @@ inline std::optional<DeviceRequirements> recorded_requirements(const Package& pa
                             context.limits.heap_bytes};
 }
 
+inline bool has_unnamed_state(const Package& package, std::span<const SavedFunction> functions) {
+  return std::ranges::any_of(functions, [&](const SavedFunction& function) {
+    return std::ranges::any_of(views_of(package, function), [](const BufferView& view) {
+      return view.role == Role::state && view.name.empty() && view.origin != Origin::library;
+    });
+  });
+}
+
 inline std::vector<NamedPlace> named_places(const Package& package,
                                             std::span<const SavedFunction> functions, Role role) {
   std::vector<NamedPlace> places;

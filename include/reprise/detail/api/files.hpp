@@ -8,9 +8,11 @@
 #include <reprise/load_options.hpp>
 #include <reprise/saved_file.hpp>
 
+#include <concepts>
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -34,16 +36,17 @@ struct Files<B> {
   template <class Source, DeviceTag Tag>
   static std::shared_ptr<Engine<B>> load(const Source& source, const LoadOptions<Tag>& options) {
     const Profiled range("load");
-    const SavedFile file(source);  // first, so that damaged code never reaches the driver
-    require_one_function(Inside::of(file));
-    return PackageEntry<B>::load(Inside::of(file), request_for(options)).front();
+    const OpenFile file =
+        open(source, options);  // first, so that damaged code never reaches the driver
+    require_one_function(file);
+    return PackageEntry<B>::load(file, request_for(options)).front();
   }
 
   template <class Source, DeviceTag Tag>
   static Members<B> load_bundle(const Source& source, const LoadOptions<Tag>& options) {
     const Profiled range("load");
-    const SavedFile file(source);
-    return {file.functions(), PackageEntry<B>::load(Inside::of(file), request_for(options))};
+    const OpenFile file = open(source, options);
+    return {file.names(), PackageEntry<B>::load(file, request_for(options))};
   }
 
   static Engines<B> clone(const Members<B>& members) {
@@ -56,6 +59,17 @@ struct Files<B> {
   }
 
  private:
+  template <class Source, DeviceTag Tag>
+  static OpenFile open(const Source& source, const LoadOptions<Tag>& options) {
+    if constexpr (std::same_as<Source, SavedFile>) {
+      return Inside::of(source);
+    } else {
+      return open_file(source, [&](std::span<const Target> targets) {
+        return best_target_for<B>(targets, request_for(options));
+      });
+    }
+  }
+
   template <DeviceTag Tag>
   static LoadRequest request_for(const LoadOptions<Tag>& options) {
     return {(options.device ? *options.device : Device<Tag>()).index(), options.verify,

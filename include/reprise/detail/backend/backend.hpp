@@ -82,12 +82,13 @@ concept MemoryBackend = requires(int device, typename B::Stream stream, void* po
   { B::allocate_like(device, ranges) } -> std::same_as<std::shared_ptr<std::byte>>;
   { B::allocate_pinned(bytes) } -> std::same_as<std::shared_ptr<std::byte>>;
   { B::deallocate(device, pointer) } noexcept;
-  { B::page_bytes } -> std::convertible_to<std::size_t>;  // what `allocate_like` maps at a time
+  { B::page_bytes(device) } -> std::same_as<std::size_t>;  // what `allocate_like` maps at a time
   { B::locate(Address{}) } -> std::same_as<Location>;
   { B::with_neighbours(Range{}) } -> std::same_as<Range>;  // for memory that is mapped in pieces
   { B::device_of(pointer) } -> std::same_as<int>;          // throws if no device can reach it
 
   B::copy(pointer, pointer, bytes, stream);
+  B::copy_between(pointer, device, pointer, device, bytes, stream);
   B::upload(pointer, pointer, bytes, stream);    // the source may be freed on return
   B::download(pointer, pointer, bytes, stream);  // and waits for the stream
   B::fill(pointer, std::uint32_t{}, FillOp{}, stream);
@@ -126,6 +127,9 @@ inline constexpr const char* broken =
     "with cudaMalloc, or cudaDeviceSynchronize on any thread; remove the call, set "
     "CompileOptions::warm_up if it comes only on first meeting a shape, or retry if it came from "
     "another thread";
+inline constexpr const char* conditional =
+    "the graph has a conditional node, whose handle is a small number that cannot be found among "
+    "its kernels' parameters; write the work with while_loop or if_else, and compile that";
 inline constexpr const char* escaped =
     "Some work escaped the capture, as a kernel on stream 0 does: launch on current_stream()";
 

@@ -8,12 +8,16 @@
 #include <chrono>
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 namespace reprise::inline REPRISE_ABI::detail {
+
+/// Who began a capture. reprise reads its own captures, and never runs them as they are.
+enum class Capturer : std::uint8_t { reprise, other };
 
 /// The graph operations that executables need from a back end. Each requires the stream's device to
 /// be current.
@@ -29,7 +33,8 @@ concept GraphBackend =
       { typename G::EscapeWatch().work } -> std::convertible_to<std::string>;
       { G::EscapeWatch::is_informed() } -> std::same_as<bool>;  // of every launch, copy and fill
       { G::end_capture(stream) } -> std::same_as<Capture>;  // ends the capture even if it throws
-      G::add_to_capture(stream, graph, kernels);
+      G::add_to_capture(stream, graph, kernels, Capturer::reprise);
+      G::add_marker(stream, node);  // to a capture of reprise's
 
       requires std::constructible_from<typename G::Instance, const Graph&, decltype(kernels)>;
       instance.upload(stream);

@@ -1,7 +1,7 @@
 #pragma once
 
-// The inline namespace of every name. It changes with each minor version, so that two releases in one
-// process share no statics.
+// The inline namespace of every name. It changes with each minor version, so that two releases in
+// one process share no statics.
 #define REPRISE_ABI v0_2
 
 // REPRISE_WITH_CUDA must be the same in the whole program. The CMake target defines it; without

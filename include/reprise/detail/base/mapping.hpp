@@ -37,13 +37,9 @@ struct MappingLayout {
     }
   }
 
-  /// The address space to reserve. With 4 GiB extra, it includes the right low 32 bits wherever it
-  /// starts.
-  [[nodiscard]] std::uint64_t reserved_bytes() const { return pieces.back().end() + window; }
-
-  /// Where the first page goes in a reservation that starts at `reserved`.
-  [[nodiscard]] Address place_in(Address reserved) const {
-    return reserved + (first_page - reserved) % window;
+  /// The first place for the first page, from `start` on.
+  [[nodiscard]] Address place_in(Address start) const {
+    return start + (first_page - start) % window;
   }
 
   Address first_page;

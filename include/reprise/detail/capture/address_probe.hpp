@@ -11,6 +11,7 @@
 #include <reprise/detail/proof/contents.hpp>
 #include <reprise/detail/proof/memory_map.hpp>
 #include <reprise/detail/proof/run_sample.hpp>
+#include <reprise/detail/runtime/stepper.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -45,15 +46,21 @@ class AddressProbe {
     Placement second = make_placement(trial, true);
     run_on(first, trial);
     run_on(second, trial);
-    for (std::size_t i = 0; i < first.checksums.size(); ++i) {
-      if (first.checksums[i] != second.checksums[i]) holders_.insert(first.checksums[i].first);
+    for (auto [a, b] : {std::pair{&first, &second}, std::pair{&second, &first}}) {
+      for (std::size_t i = 0; i < a->checksums.size();
+           ++i) {  // the two may have taken different paths
+        if (i >= b->checksums.size() || a->checksums[i] != b->checksums[i])
+          holders_.insert(a->checksums[i].first);
+      }
     }
   }
 
-  /// Whether a node indexes, and is given a place where a run has found an address.
+  /// Whether a node indexes, and is given a place where a run has found an address, or lies in a
+  /// body that no run has come to.
   [[nodiscard]] bool may_follow_pointers(std::uint32_t node) const {
     const auto holds = [&](std::uint32_t place) { return holders_.contains(place); };
-    return std::ranges::any_of(given_to_kernel(node), holds);
+    return std::ranges::any_of(given_to_kernel(node), holds) ||
+           (footprints_[node].indexes && !reached_.contains(node));
   }
 
  private:
@@ -88,45 +95,26 @@ class AddressProbe {
     const Plan plan = relocate(schedule_, placement.layout);
     const Replay<B> replay{plan,   ground_.bindings, placement.arguments, trial.values(),
                            Draw{}, poison,           placement.arena};
-    const auto in_stretches = [&](const CallValues& values) {
+    trial.run_by(replay, [&](const CallValues& values) {
+      Stepper<B> stepper(plan, trial.values().size(), ground_.bindings, values, stream_);
       std::set<std::uint32_t> seen;
-      std::uint32_t done = 0;
-      const auto run_up_to = [&](std::uint32_t end) {
-        if (end == done) return;
-        Instance<B>(stretch_of(plan, std::exchange(done, end), end), trial.values().size(),
-                    ground_.bindings)
-            .launch(values, stream_);
-      };
-      const auto count = static_cast<std::uint32_t>(footprints_.size());
-      for (std::uint32_t node = 0; node < count; ++node) {
-        if (footprints_[node].indexes) run_up_to(node);
+      std::vector<std::uint32_t> visits(footprints_.size());
+      stepper.run([&](std::uint32_t node) {
+        // In a loop, the second turn shows what the first one leaves for it.
+        if (!footprints_[node].indexes || visits[node] == 2) return;
+        ++visits[node];
+        reached_.insert(node);
+        stepper.catch_up();
         for (const std::uint32_t place : given_to_kernel(node)) {
           if (seen.insert(place).second || !places_.is_read_only(place)) examine(place, placement);
         }
-      }
-      run_up_to(count);
+      });
       // The next call finds in state what this one leaves there.
       for (const std::uint32_t place : seen) {
         if (places_.group_of(place) != nullptr && !places_.is_read_only(place))
           examine(place, placement);
       }
-    };
-    run_sample<B>(
-        ground_.fixed.custody().setup(ground_.signature), replay,
-        [&] { return replay.run_by(ground_.signature, stream_, in_stretches); },
-        [](const Labelled<B>& /*result*/) {});
-  }
-
-  /// Some consecutive nodes, one after another.
-  static Plan stretch_of(const Plan& plan, std::uint32_t first, std::uint32_t end) {
-    const auto& nodes = plan.graph.nodes;
-    Plan stretch{Graph{{nodes.begin() + first, nodes.begin() + end}, {}}, {}, {}};
-    for (std::uint32_t node = 1; node < end - first; ++node)
-      stretch.graph.edges.push_back({node - 1, node});
-    for (auto next = std::ranges::lower_bound(plan.relocations, first, {}, &Relocation::node);
-         next != plan.relocations.end() && next->node < end; ++next)
-      stretch.relocations.emplace_back(*next).node -= first;
-    return stretch;
+    });
   }
 
   void examine(std::uint32_t place, Placement& placement) {
@@ -170,6 +158,7 @@ class AddressProbe {
   const Places<B>& places_;
   std::span<const Footprint> footprints_;
   std::set<std::uint32_t> holders_;
+  std::set<std::uint32_t> reached_;  // the nodes that index, and have run
 };
 
 }  // namespace reprise::inline REPRISE_ABI::detail

@@ -38,11 +38,13 @@ namespace reprise::inline REPRISE_ABI::detail {
 template <Backend B>
 class Adopter {
  public:
-  /// `arguments` are the inputs, then the outputs. `function` has its signature; `run` fills in the
-  /// rest, and `bindings`.
-  Adopter(const Capture& capture, const Request<B>& request, std::span<const View<B>> arguments,
-          Function& function, Bindings<B>& bindings, Backups<B>& backups)
-      : request_(request),
+  /// `capture` was read from `original`. `arguments` are the inputs, then the outputs. `function`
+  /// has its signature; `run` fills in the rest, and `bindings`.
+  Adopter(typename B::ForeignGraph original, const Capture& capture, const Request<B>& request,
+          std::span<const View<B>> arguments, Function& function, Bindings<B>& bindings,
+          Backups<B>& backups)
+      : original_(original),
+        request_(request),
         arguments_(arguments),
         inputs_(request.inputs.size()),
         function_(function),
@@ -237,10 +239,12 @@ class Adopter {
                             "write, or as scratch if the graph only reuses its memory"));
   }
 
-  /// `check()` runs after the graph, while memory is as it left it.
+  /// `check()` runs after the graph, while memory is as it left it. If `as_captured`, the caller's
+  /// own graph stands for the plan where it can, so that whatever the plan has lost shows.
   template <class Check>
   Results<B> run(const Plan& plan, std::span<const View<B>> arguments,
-                 const std::vector<Bytes>& values, std::byte filler, Check check) {
+                 const std::vector<Bytes>& values, std::byte filler, Check check,
+                 bool as_captured = false) {
     SampleSetup<B> setup = fixed_.custody().setup(function_.signature);
     setup.shared = shared_;
     std::erase_if(setup.observed,
@@ -248,7 +252,10 @@ class Adopter {
     const Replay<B> replay{plan, with_arguments_, {arguments.begin(), arguments.end()}, values,
                            {},   filler};
     const auto work = [&] {
-      auto outputs = replay.run(function_.signature, stream_);
+      auto outputs = replay.run_by(function_.signature, stream_, [&](const CallValues& slots) {
+        if (!as_captured || !B::Graphs::run_original(original_, stream_.handle()))
+          replay.instantiate().launch(slots, stream_);
+      });
       check();
       return outputs;
     };
@@ -262,13 +269,16 @@ class Adopter {
     const Plan plan = lower(schedule_);
     const auto run_on = [&](const std::vector<Bytes>& values) {
       put_back();
-      return run(plan, arguments_, values, poison, [&] {
-        fixed_.custody().require_weights_unchanged();
-        if (&values == &sample_) note_undeclared();
-        for (std::size_t i = 0; i < inputs_; ++i) {
-          if (contents_of(arguments_[i], stream_) != values[i]) written_[i] = true;
-        }
-      });
+      return run(
+          plan, arguments_, values, poison,
+          [&] {
+            fixed_.custody().require_weights_unchanged();
+            if (&values == &sample_) note_undeclared();
+            for (std::size_t i = 0; i < inputs_; ++i) {
+              if (contents_of(arguments_[i], stream_) != values[i]) written_[i] = true;
+            }
+          },
+          true);
     };
     Results<B> results = run_on(sample_);
     run_on(other_);
@@ -365,6 +375,7 @@ class Adopter {
     for (const View<B>& argument : arguments_) fixed_.custody().checkpoint().restore(argument);
   }
 
+  typename B::ForeignGraph original_;
   const Request<B>& request_;
   std::span<const View<B>> arguments_;
   std::size_t inputs_;

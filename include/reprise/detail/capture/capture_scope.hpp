@@ -1,5 +1,7 @@
 #pragma once
 
+#include <reprise/detail/base/clear_stack.hpp>
+#include <reprise/detail/base/on_failure.hpp>
 #include <reprise/detail/capture/constants.hpp>
 #include <reprise/detail/capture/event_rules.hpp>
 #include <reprise/detail/capture/marked_memory.hpp>
@@ -7,13 +9,16 @@
 #include <reprise/detail/device/context.hpp>
 #include <reprise/detail/device/scope.hpp>
 #include <reprise/detail/device/view.hpp>
+#include <reprise/detail/passes/rehearsal.hpp>
 #include <reprise/detail/passes/trace.hpp>
+#include <reprise/detail/program/limits.hpp>
 #include <reprise/detail/proof/contents.hpp>
 #include <reprise/detail/runtime/bindings.hpp>
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -49,7 +54,8 @@ class CaptureScope final : Scope<B> {
   /// `origin` is being captured. Memory comes from `marked` if that is given, and else from the
   /// cache of `home`, which is not being captured. Either way it has this `parity`.
   CaptureScope(Stream& origin, Stream& home, Constants<B>& constants, PinnedDecoys<B>& decoys,
-               MarkedMemory<B>* marked, std::size_t parity, Draw draw)
+               MarkedMemory<B>* marked, std::size_t parity, Draw draw,
+               std::optional<Rehearsal> rehearsal)
       : Scope<B>(true),
         origin_(origin),
         home_(home),
@@ -57,7 +63,8 @@ class CaptureScope final : Scope<B> {
         decoys_(decoys),
         marked_(marked),
         parity_(parity),
-        first_(draw) {}
+        first_(draw),
+        rehearsal_(rehearsal) {}
 
   /// Makes a returned tensor output number `index`. One that is not a whole temporary of its own
   /// is copied to one.
@@ -76,6 +83,9 @@ class CaptureScope final : Scope<B> {
   }
 
   [[nodiscard]] std::uint64_t draws() const noexcept { return draws_; }
+
+  /// How deeply the function's own loops and branches nest.
+  [[nodiscard]] std::uint32_t deepest() const noexcept { return deepest_; }
 
   /// The tensors that were used and not made here.
   [[nodiscard]] std::vector<StorageUse<B>> take_outside() { return std::move(outside_); }
@@ -120,6 +130,18 @@ class CaptureScope final : Scope<B> {
     std::size_t number;
   };
 
+  /// The function itself, or one call of a body. Each reuses only its own temporaries, so that its
+  /// addresses do not depend on how often inner bodies are called.
+  struct Level {
+    std::uint64_t bytes = 0;
+    std::uint32_t made = 0;
+    std::size_t alive = 0;
+    /// Those that were dropped in an inner body, which may need them again in its next turn.
+    std::vector<std::size_t> dropped{};
+    /// The numbers of those that can be reused, by the stream that they died on and their size.
+    std::multimap<std::pair<std::uint64_t, std::uint64_t>, std::size_t> dead{};
+  };
+
   struct Outside {
     std::optional<std::size_t> last_use{};  ///< Its place in `outside_`.
     Users<B> users{};
@@ -132,47 +154,62 @@ class CaptureScope final : Scope<B> {
     return found == alive_.end() ? nullptr : &temporaries_[found->second];
   }
 
+  [[nodiscard]] std::uint32_t depth() const {
+    return static_cast<std::uint32_t>(levels_.size() - 1);
+  }
+
   void note_deaths() {
     const std::scoped_lock lock(deaths_->mutex);
-    for (const std::size_t number : deaths_->numbers) {
+    for (const std::size_t number : std::exchange(deaths_->numbers, {})) {
       auto& [memory, region, users, handle, typed] = temporaries_[number];
       alive_.erase(std::exchange(handle, nullptr));
       region.only_data &= std::exchange(typed, false);
+      if (region.lifetime.depth > depth()) continue;  // its body has thrown
+      --levels_[region.lifetime.depth].alive;
+      levels_[region.lifetime.depth].dropped.push_back(number);
+    }
+    for (const std::size_t number : std::exchange(levels_.back().dropped, {})) {
+      auto& [memory, region, users, handle, typed] = temporaries_[number];
       region.lifetime.died = clock_ + 1;  // it was alive at the last allocation
       region.lifetime.died_on = users.sole() != nullptr ? users.sole()->id() : 0;
       if (region.source == Source::arena)
-        dead_.emplace(std::pair(region.lifetime.died_on, region.range.bytes), number);
+        levels_.back().dead.emplace(std::pair(region.lifetime.died_on, region.range.bytes), number);
     }
-    deaths_->numbers.clear();
   }
 
   /// The number of a temporary of this size that is now alive on `stream`.
   std::size_t new_or_reused(std::size_t bytes, const Stream& stream) {
     ++clock_;
-    const auto dead = dead_.find({stream.id(), bytes});
-    if (total_bytes_ >= reuse_from && dead != dead_.end()) {
-      const std::size_t number = dead_.extract(dead).mapped();
+    Level& level = levels_.back();
+    const auto dead = level.dead.find({stream.id(), bytes});
+    if (level.bytes >= reuse_from && dead != level.dead.end()) {
+      const std::size_t number = level.dead.extract(dead).mapped();
       temporaries_[number].region.lifetime.died = Lifetime::forever;
       return number;
     }
+    // A rehearsal spaces temporaries otherwise, so a word that is linked to the wrong one differs.
+    const std::size_t room = bytes + (rehearsal_ ? 1024 : 0) + region_gap;
     auto& allocator = Context<B>::of(home_.device()).allocator();
-    auto memory = marked_ != nullptr
-                      ? marked_->take(bytes + region_gap, parity_)
-                      : allocator.allocate_with_parity(bytes + region_gap, home_, parity_);
+    auto memory = marked_ != nullptr ? marked_->take(room, parity_)
+                                     : allocator.allocate_with_parity(room, home_, parity_);
     const Region region{.range = {memory->range().base, bytes},
-                        .lifetime = {clock_, Lifetime::forever, stream.id()},
-                        .only_data = true};
+                        .lifetime = {clock_, Lifetime::forever, stream.id(), 0, depth()},
+                        .only_data = true,
+                        .place_in_body = level.made++};
     temporaries_.push_back({std::move(memory), region});
-    total_bytes_ += bytes;
+    level.bytes += bytes;
     return temporaries_.size() - 1;
   }
 
+  void require_own_device(const Stream& stream) const {
+    if (stream.device() == origin_.device()) return;
+    throw CaptureError(text("the function works on ", B::name, ':', stream.device(),
+                            ", but is compiled for ", B::name, ':', origin_.device(),
+                            "; an executable has one device"));
+  }
+
   StorageRef<B> allocate(std::size_t bytes, Stream& stream) override {
-    if (stream.device() != origin_.device()) {
-      throw CaptureError(text("the function works on ", B::name, ':', stream.device(),
-                              ", but is compiled for ", B::name, ':', origin_.device(),
-                              "; an executable has one device"));
-    }
+    require_own_device(stream);
     note_deaths();
     const std::size_t number = new_or_reused(bytes, stream);
     Temporary& temporary = temporaries_[number];
@@ -183,6 +220,7 @@ class CaptureScope final : Scope<B> {
     note_deaths();  // another thread may just have dropped a handle that lay at this address
     temporary.handle = handle.get();
     alive_[handle.get()] = number;
+    ++levels_.back().alive;
     use(*handle, {.access = Access::write}, stream);
     return handle;
   }
@@ -227,7 +265,64 @@ class CaptureScope final : Scope<B> {
 
   void note_unsavable(const std::string& why) override { unsavable_because_.push_back(why); }
 
+  void call_body(const std::function<void()>& body) {
+    note_deaths();
+    levels_.emplace_back();
+    deepest_ = std::max(deepest_, depth());
+    const auto leave = [&] {
+      note_deaths();
+      const bool is_outlived = levels_.back().alive != 0;
+      levels_.pop_back();
+      return is_outlived;
+    };
+    clear_stack();
+    on_failure([&] { body(); }, leave);
+    if (!leave()) return;
+    throw CaptureError(
+        "a tensor that was made in a body of while_loop or if_else outlives it; make the tensor "
+        "before, and write to it in the body, as in copy(x, x + y) in place of x = x + y");
+  }
+
+  /// The bodies are captured in line, between markers.
+  void capture(const Statement<B>& statement) override {
+    if (depth() == limits::bodies)
+      throw CaptureError(
+          text("loops and branches nest more than ", limits::bodies, " deep, which is the limit"));
+    Stream& stream = statement.flag.current_stream();
+    require_own_device(stream);
+    const View<B> counter =
+        statement.max_turns ? View<B>::allocate({}, DType::uint32, stream) : View<B>();
+    const auto mark = [&](Control kind) {
+      const ControlOp op{kind, kind == Control::loop ? statement.max_turns.value_or(0) : 0};
+      if (op.param_bytes() >= 8) statement.flag.use(stream, Access::read);
+      if (op.param_bytes() == 16) counter.use(stream, Access::write);
+      Node marker{op, two_words(address_of(statement.flag.data), address_of(counter.data))};
+      marker.params.resize(op.param_bytes());
+      B::Graphs::add_marker(stream.handle(), marker);
+    };
+    const bool is_rehearsed = rehearsal_ && rehearsal_->depth == depth();
+    const bool is_taken = rehearsal_ && rehearsal_->taken;
+
+    mark(statement.max_turns ? Control::loop : Control::branch);
+    is_rehearsed && !is_taken ? mark(Control::skipped) : call_body(statement.body);
+    if (is_rehearsed && is_taken && statement.max_turns) {
+      mark(Control::again);
+      call_body(statement.body);
+    }
+    if (statement.otherwise) {
+      mark(Control::otherwise);
+      is_rehearsed&& is_taken ? mark(Control::skipped) : call_body(statement.otherwise);
+    }
+    mark(statement.max_turns ? Control::repeat : Control::join);
+  }
+
   Draw draw(std::uint64_t count) override {
+    if (depth() != 0) {
+      throw CaptureError(
+          "a body of while_loop or if_else draws random numbers, but a call must know how many it "
+          "takes before it runs; draw them before the body, and index them by a count of its "
+          "turns");
+    }
     return {first_.seed, first_.offset + std::exchange(draws_, draws_ + count)};
   }
 
@@ -239,14 +334,14 @@ class CaptureScope final : Scope<B> {
   std::size_t parity_;
   EventRules<B> events_;
   Draw first_;
+  std::optional<Rehearsal> rehearsal_;
   std::uint64_t draws_ = 0;
   std::uint64_t clock_ = 0;
-  std::uint64_t total_bytes_ = 0;
+  std::uint32_t deepest_ = 0;
+  std::vector<Level> levels_ = std::vector<Level>(1);  // the innermost last
 
   std::vector<Temporary> temporaries_;
   std::unordered_map<const Storage<B>*, std::size_t> alive_;  // their numbers, by handle
-  /// The numbers of those that can be reused, by the stream that they died on and their size.
-  std::multimap<std::pair<std::uint64_t, std::uint64_t>, std::size_t> dead_;
   std::shared_ptr<Deaths> deaths_ = std::make_shared<Deaths>();
 
   std::vector<StorageUse<B>> outside_;

@@ -11,6 +11,7 @@
 #include <reprise/detail/capture/shapes_to_prove.hpp>
 #include <reprise/detail/capture/tracer.hpp>
 #include <reprise/detail/capture/trial.hpp>
+#include <reprise/detail/capture/unproved_bodies.hpp>
 #include <reprise/detail/passes/lay_out.hpp>
 #include <reprise/detail/passes/link.hpp>
 #include <reprise/detail/passes/packer.hpp>
@@ -209,6 +210,7 @@ class Compiler {
                host_state));
     }
     pair.links = tracer_.links_between(pair.first, pair.second);
+    tracer_.rehearse(sizes, pair.first, pair.second, pair.links);
     const auto same = [&](const KnownLinks& known) {
       return known.links == pair.links && same_structure(known.graph, pair.first.graph);
     };
@@ -354,6 +356,7 @@ class Compiler {
       stale.insert(stale.end(), each.eager_inputs().begin(), each.eager_inputs().end());
     }
     fixed_.custody().check_run();
+    require_doubtful_bodies_run<B>(pair.first, pair.second, pair.links, plan, trials, ground_);
 
     const auto mismatch_of = [&](const Plan& candidate, const Bindings<B>& bindings) {
       std::optional<std::string> found;

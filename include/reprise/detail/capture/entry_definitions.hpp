@@ -53,6 +53,7 @@ std::shared_ptr<Engine<B>> CaptureEntry<B>::adopt(typename B::ForeignGraph graph
   }
   const typename B::OnDevice on(request.device);
   const Capture capture = B::Graphs::read(graph);
+  if (has_bodies(capture.graph)) throw CaptureError(capture_mistake::conditional);
 
   Signature signature = declare_inputs(request.inputs, 1);
   for (const View<B>& output : arguments.subspan(signature.inputs.size())) {
@@ -63,10 +64,10 @@ std::shared_ptr<Engine<B>> CaptureEntry<B>::adopt(typename B::ForeignGraph graph
   require_distinct_names(signature.outputs, "outputs");
 
   StreamRegistry<B>::synchronize_device(request.device);
-  return make_engine(request, signature,
-                     [&](Function& function, Bindings<B>& bindings, Backups<B>& backups) {
-                       Adopter<B>(capture, request, arguments, function, bindings, backups).run();
-                     });
+  return make_engine(
+      request, signature, [&](Function& function, Bindings<B>& bindings, Backups<B>& backups) {
+        Adopter<B>(graph, capture, request, arguments, function, bindings, backups).run();
+      });
 }
 
 }  // namespace reprise::inline REPRISE_ABI::detail

@@ -54,6 +54,7 @@ class FirstRun {
     } else {
       on_failure([&] { go_on_eagerly(first, changes); }, [&] { custody_.blame_all_exposed(); });
     }
+    require_bodies_repeated(first);
     if (was_marking) tracer_.start_marking();
   }
 
@@ -96,6 +97,17 @@ class FirstRun {
     const LiveTrace<B> later = tracer_.capture(sizes_, 0);
     if (first.draws > later.draws) refuse_draws();
     require_repeated(changes, [&] { run_as_captured(later); });
+  }
+
+  /// Work that a body does only at first may never run, since no branch can be forced.
+  void require_bodies_repeated(const LiveTrace<B>& first) {
+    if (first.body_work.empty()) return;
+    const LiveTrace<B> later = tracer_.capture(sizes_, 0);
+    if (std::ranges::mismatch(first.body_work, later.body_work).in1 == first.body_work.end())
+      return;
+    throw CaptureError(
+        "a body of while_loop or if_else does other work in the function's first run than in later "
+        "ones; do that work before the body, or before compile");
   }
 
   /// The function has thrown in its capture, and the tensors that it keeps have their values now.

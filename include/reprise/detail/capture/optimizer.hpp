@@ -95,7 +95,8 @@ class Optimizer {
     }
     Analysis& analysis = analyses_.emplace_back(Analysis{schedule.graph, std::move(footprints)});
     if (schedule.graph.nodes.size() < 2) return keep(analysis, kept::fastest);
-    if (may_need_overlap(schedule.graph, analysis.footprints)) return keep(analysis, kept::overlap);
+    if (may_need_overlap(schedule.graph, analysis.footprints))
+      return keep(analysis, has_bodies(schedule.graph) ? kept::beside_body : kept::overlap);
 
     StreamRegistry<B>::synchronize_device(ground_.request.device);
     ground_.fixed.custody().check_captures();  // before a run could hide work that escaped one

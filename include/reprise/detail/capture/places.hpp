@@ -4,6 +4,7 @@
 
 #include <reprise/detail/base/ranges.hpp>
 #include <reprise/detail/device/storage_at.hpp>
+#include <reprise/detail/passes/link.hpp>
 #include <reprise/detail/program/footprint.hpp>
 #include <reprise/detail/program/node_traits.hpp>
 #include <reprise/detail/program/schedule.hpp>
@@ -93,7 +94,7 @@ class Places {
     std::vector<Footprint> all(schedule_.graph.nodes.size());
     for (std::uint32_t n = 0; n < all.size(); ++n) {
       const Node& node = schedule_.graph.nodes[n];
-      all[n].unbounded = traits_of(node).calls_host;
+      all[n].unbounded = traits_of(node).calls_host || control_op(node) != nullptr;
       if (const KernelOp* op = kernel_op(node)) {
         const KernelReach& reach = reaches_[op->kernel];
         all[n].unbounded =
@@ -217,7 +218,6 @@ class Places {
   /// struct, or if it has a tag in its top bits.
   void add_other_words(Footprint& footprint, std::uint32_t number,
                        std::span<const Use> uses) const {
-    constexpr Address untagged = (Address{1} << 48) - 1;
     const Node& node = schedule_.graph.nodes[number];
     const std::size_t bytes = traits_of(node).address_bytes;
     auto next = uses.begin();

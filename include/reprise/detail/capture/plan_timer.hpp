@@ -3,6 +3,7 @@
 #include <reprise/detail/base/stream_gate.hpp>
 #include <reprise/detail/capture/trial.hpp>
 #include <reprise/detail/device/callback.hpp>
+#include <reprise/detail/program/bodies.hpp>
 #include <reprise/detail/proof/run_sample.hpp>
 
 #include <algorithm>
@@ -20,8 +21,7 @@ class PlanTimer {
   using Time = std::chrono::nanoseconds;
 
   PlanTimer(const TrialGround<B>& ground, const Trial<B>& trial, std::span<const Shape> outputs)
-      : ground_(ground),
-        trial_(trial),
+      : trial_(trial),
         stream_(ground.backups.stream()),
         arguments_(allocate_arguments(ground.signature, trial.sizes(), outputs, stream_)),
         start_(B::create_event(stream_.device(), EventFlags::timing)),
@@ -33,7 +33,7 @@ class PlanTimer {
     Instance<B> instance = replay.instantiate();
     Time least = Time::max();
     for (int i = 0; i < launches; ++i) {
-      run(replay, [&](const CallValues& values) {
+      trial_.run_by(replay, [&](const CallValues& values) {
         instance.prepare(values, stream_);
         // A recorder makes launches slow on the host, so the device waits until all is queued.
         const StreamGate gate(*this, std::chrono::milliseconds(50));
@@ -48,11 +48,14 @@ class PlanTimer {
     return least;
   }
 
+  /// With loops or branches all count as equally long, since no body may be run against its flag.
   std::vector<Time> time_nodes(const Plan& plan, const Bindings<B>& bindings) {
+    if (has_bodies(plan.graph))
+      return std::vector<Time>(plan.graph.nodes.size(), std::chrono::microseconds(3));
     const Replay<B> replay = replay_of(plan, bindings);
     std::vector<Time> least(plan.graph.nodes.size(), Time::max());
     for (int i = 0; i < 2; ++i) {
-      run(replay, [&](const CallValues& values) {
+      trial_.run_by(replay, [&](const CallValues& values) {
         Instance<B> instance = replay.instantiate();
         const std::vector<Time> times =
             B::Graphs::time_nodes(instance.graph_for(values), bindings.kernels, stream_.handle());
@@ -82,15 +85,6 @@ class PlanTimer {
             View<B>::allocate({plan.arena_bytes}, DType::uint8, stream_)};
   }
 
-  template <class Launch>
-  void run(const Replay<B>& replay, Launch launch) {
-    run_sample<B>(
-        ground_.fixed.custody().setup(ground_.signature), replay,
-        [&] { return replay.run_by(ground_.signature, stream_, launch); },
-        [](const Labelled<B>& /*result*/) {});
-  }
-
-  const TrialGround<B>& ground_;
   const Trial<B>& trial_;
   StreamState<B>& stream_;
   std::vector<View<B>> arguments_;

@@ -1,14 +1,5 @@
 #pragma once
 
-#include <array>
-#include <cstddef>
-#include <cstdint>
-#include <cstring>
-#include <exception>
-#include <optional>
-#include <string_view>
-#include <utility>
-
 // Running a function while its stream is captured.
 
 #include <reprise/detail/backend/backend.hpp>
@@ -16,14 +7,13 @@
 #include <reprise/detail/device/stream_registry.hpp>
 #include <reprise/detail/runtime/graphs.hpp>
 
-namespace reprise::inline REPRISE_ABI::detail {
+#include <cstdint>
+#include <exception>
+#include <optional>
+#include <string_view>
+#include <utility>
 
-/// Zeroes the stack below the caller. Whatever is left there ends up in the padding of kernels'
-/// parameters, where it could pass for a pointer, and would be saved.
-[[gnu::noinline]] inline void clear_stack() {
-  std::array<std::byte, std::size_t{16} << 10> below;  // NOLINT(*-member-init): set next
-  explicit_bzero(below.data(), below.size());
-}
+namespace reprise::inline REPRISE_ABI::detail {
 
 /// How a function's run in a capture ended.
 enum class Ending : std::uint8_t {

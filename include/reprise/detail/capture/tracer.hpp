@@ -1,5 +1,6 @@
 #pragma once
 
+#include <reprise/detail/base/clear_stack.hpp>
 #include <reprise/detail/base/on_failure.hpp>
 #include <reprise/detail/capture/capture_scope.hpp>
 #include <reprise/detail/capture/declarations.hpp>
@@ -9,7 +10,9 @@
 #include <reprise/detail/capture/record.hpp>
 #include <reprise/detail/capture/request.hpp>
 #include <reprise/detail/passes/link.hpp>
+#include <reprise/detail/passes/rehearsal.hpp>
 #include <reprise/detail/passes/trace.hpp>
+#include <reprise/detail/program/bodies.hpp>
 #include <reprise/detail/program/shapes.hpp>
 #include <reprise/detail/proof/sample_values.hpp>
 
@@ -38,6 +41,9 @@ struct LiveTrace : Trace {
   std::set<std::uint32_t> in_host_data;  ///< The regions that data made on the host points to.
   bool keeps_tensors = false;            ///< Some that it did make have outlived it.
   std::vector<KernelHandle> kernels;     ///< What its nodes' numbers mean, until it is taken in.
+  std::uint32_t deepest = 0;             ///< How deeply the function's own loops and branches nest.
+  /// The work in its bodies, even in one that a failure left open.
+  std::vector<std::pair<decltype(Node::op), KernelHandle>> body_work;
   Ending ending = Ending::returned;
   std::exception_ptr failure;  ///< Why calls cannot replay it.
 };
@@ -80,19 +86,21 @@ class Tracer {
   ///
   /// The sets differ in parity, and so in the second byte of every address. A short scalar that
   /// lies over the low bytes of a stale pointer therefore does not move with the pointer's region.
-  LiveTrace<B> attempt(Sizes sizes, std::size_t set, bool relaxed = false) {
+  LiveTrace<B> attempt(Sizes sizes, std::size_t set, bool relaxed = false,
+                       std::optional<Rehearsal> rehearsal = {}) {
     // No address, size or float looks like these.
     const Draw draw{0x5EED'C0DE'0000'0000 + (set << 24), 0x7EED'C0DE'0000'0000 + (set << 40)};
     LiveTrace<B> trace;
     auto [capture, ending, failure] = record<B>(origin_, relaxed, [&] {
       CaptureScope<B> scope(*origin_, home_, constants_, decoys_, marked_ ? &*marked_ : nullptr,
-                            set, draw);
+                            set, draw, rehearsal);
       const auto take_notes = [&] {
         trace.keeps_tensors = scope.has_live_temporaries();
         for (const auto& temporary : scope.temporaries())
           add_region(trace, temporary.region, temporary.memory);
         trace.outside = scope.take_outside();
         trace.draws = scope.draws();
+        trace.deepest = scope.deepest();
       };
       on_failure([&] { call_function(sizes, set, scope, trace); }, take_notes);
       take_notes();
@@ -107,6 +115,7 @@ class Tracer {
     trace.graph = std::move(capture.graph);
     trace.kernels = std::move(capture.kernels);
     trace.scratch = merged(std::move(capture.allocations));
+    if (!rehearsal && has_bodies(trace.graph)) enclose_bodies(trace);
     return trace;
   }
 
@@ -119,14 +128,7 @@ class Tracer {
 
   /// Takes in the kernels and the tensors that a capture uses.
   LiveTrace<B> take_in(LiveTrace<B> trace) {
-    std::vector<std::optional<std::uint32_t>> numbers(trace.kernels.size());
-    for (Node& node : trace.graph.nodes) {
-      KernelOp* op = kernel_op(node);
-      if (op == nullptr) continue;
-      std::optional<std::uint32_t>& number = numbers[op->kernel];
-      if (!number) number = number_of(trace.kernels[op->kernel]);
-      op->kernel = *number;
-    }
+    renumber_kernels(trace);
     fixed_.custody().require_present();
     const std::vector<Range> allocated = trace.scratch;
     trace.parameters = &fixed_.parameters();
@@ -143,6 +145,35 @@ class Tracer {
     // Scratch that a stored pointer leads to has become a buffer.
     trace.scratch = fixed_.movable_scratch(allocated);
     return trace;
+  }
+
+  /// Throws `CaptureError` if any work depends on how often a body is called. See rehearsal.hpp.
+  void rehearse(Sizes sizes, const LiveTrace<B>& first, const Trace& second,
+                std::span<const Link> links) {
+    const auto refuse = [](const std::string& symptom) {
+      return CaptureError(
+          text("a body of while_loop or if_else changes something on the host that other work "
+               "depends on, which no call could repeat (",
+               symptom,
+               "); keep such values in tensors, and write to those with copy in place of assigning "
+               "or swapping them"));
+    };
+    for (std::uint32_t i = 0; i < 2 * first.deepest; ++i) {
+      LiveTrace<B> rehearsed;
+      try {
+        rehearsed = attempt(sizes, 0, false, Rehearsal{i / 2, i % 2 == 0});
+        if (rehearsed.failure) std::rethrow_exception(rehearsed.failure);
+      } catch (const OutOfMemory&) {
+        throw;
+      } catch (const std::exception& error) {
+        std::throw_with_nested(
+            refuse(text("on another path, the function fails with \"", error.what(), '"')));
+      }
+      renumber_kernels(rehearsed);
+      if (const auto node = RehearsalCheck(first, second, links, rehearsed).departure())
+        throw refuse(text("on another path, the work differs at ",
+                          describe_node(first.graph, *node, bindings_)));
+    }
   }
 
   /// The memory of the inputs in one set.
@@ -221,6 +252,39 @@ class Tracer {
         "make it outside, declare it as state and write to it in place");
   } catch (const CaptureError&) {
     return std::current_exception();
+  }
+
+  /// Puts a capture's bodies in the form that graphs have. One that a failure left open is dropped.
+  static void enclose_bodies(LiveTrace<B>& trace) {
+    Graph& graph = trace.graph;
+    const Bodies captured(graph);
+    if (!trace.failure && !captured.fault().empty()) throw CaptureError(captured.fault());
+    std::uint32_t depth = 0;
+    for (Node node : graph.nodes) {
+      const ControlOp* marker = control_op(node);
+      KernelOp* op = kernel_op(node);
+      const KernelHandle kernel =
+          op != nullptr ? trace.kernels[std::exchange(op->kernel, 0)] : nullptr;
+      if (depth != 0) trace.body_work.emplace_back(node.op, kernel);
+      if (marker != nullptr && marker->kind != Control::otherwise)
+        marker->kind == Control::loop || marker->kind == Control::branch ? ++depth : --depth;
+    }
+    if (const std::optional<std::uint32_t> whole = captured.whole()) {
+      graph.nodes.resize(*whole);
+      std::erase_if(graph.edges, [&](const Edge& edge) { return edge.to >= *whole; });
+    }
+    graph.edges = enclosed_edges(graph, Bodies(graph));
+  }
+
+  void renumber_kernels(LiveTrace<B>& trace) {
+    std::vector<std::optional<std::uint32_t>> numbers(trace.kernels.size());
+    for (Node& node : trace.graph.nodes) {
+      KernelOp* op = kernel_op(node);
+      if (op == nullptr) continue;
+      std::optional<std::uint32_t>& number = numbers[op->kernel];
+      if (!number) number = number_of(trace.kernels[op->kernel]);
+      op->kernel = *number;
+    }
   }
 
   /// A kernel's place in the bindings. cuDNN loads the same code again for each shape, and those

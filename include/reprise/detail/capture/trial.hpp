@@ -8,6 +8,7 @@
 #include <reprise/detail/proof/judge.hpp>
 #include <reprise/detail/proof/run_sample.hpp>
 #include <reprise/detail/proof/sample_values.hpp>
+#include <reprise/detail/runtime/stepper.hpp>
 
 #include <cstddef>
 #include <cstdint>
@@ -110,6 +111,25 @@ class Trial {
         ground_.fixed.custody().setup(signature_), replay,
         [&] { return replay.run(signature_, stream_); }, collecting(results, ground_.backups));
     return results;
+  }
+
+  /// Has `launch(values)` queue a replay's work, and then puts the state back.
+  template <class Launch>
+  void run_by(const Replay<B>& replay, Launch launch) const {
+    run_sample<B>(
+        ground_.fixed.custody().setup(signature_), replay,
+        [&] { return replay.run_by(signature_, stream_, launch); },
+        [](const Labelled<B>& /*result*/) {});
+  }
+
+  /// Runs a plan, and calls `visit(node)` for each node that it comes to.
+  template <class Visit>
+  void step_through(const Plan& plan, Visit visit) const {
+    run_by({plan, ground_.bindings, allocate_arguments(signature_, sizes_, plan.outputs, stream_),
+            values_, draw_},
+           [&](const CallValues& slots) {
+             Stepper<B>(plan, values_.size(), ground_.bindings, slots, stream_).run(visit);
+           });
   }
 
   /// Runs a plan, and calls `work()` before the state is put back.

@@ -7,6 +7,7 @@
 #include <reprise/detail/cpu/kernel_names.hpp>
 #include <reprise/detail/cpu/kernels.hpp>
 #include <reprise/detail/cpu/streams.hpp>
+#include <reprise/detail/program/bodies.hpp>
 #include <reprise/detail/program/graph_order.hpp>
 
 #include <algorithm>
@@ -70,10 +71,16 @@ struct Graphs : private Streams<> {
 
   static Capture read(const Capture* graph) { return *graph; }
 
+  static bool run_original(const Capture* graph, Stream stream) {
+    Instance(graph->graph, graph->kernels).launch(stream);
+    synchronize(stream);
+    return true;
+  }
+
   /// Appends `graph` to the stream's capture. Its roots wait for the stream's earlier work, and the
   /// stream's later work waits for its leaves.
   static void add_to_capture(Stream stream, const Graph& graph,
-                             std::span<const KernelHandle> kernels) {
+                             std::span<const KernelHandle> kernels, Capturer /*capturer*/) {
     std::vector<std::vector<std::uint32_t>> awaited(graph.nodes.size());
     std::vector<bool> is_last(graph.nodes.size(), true);
     for (const Edge& edge : graph.edges) {
@@ -94,12 +101,14 @@ struct Graphs : private Streams<> {
     if (!last.empty()) frontier.nodes = std::move(last);
   }
 
+  static void add_marker(Stream stream, const Node& marker) { submit(stream, marker); }
+
   /// Runs its nodes one at a time, in an order that follows only the edges and differs from launch
   /// to launch. So a missing edge gives wrong results here, as it may on a GPU.
   class Instance {
    public:
     Instance(const Graph& graph, std::span<const KernelHandle> kernels)
-        : edges_(std::make_shared<const std::vector<Edge>>(graph.edges)) {
+        : outline_(std::make_shared<const Outline>(Outline{graph, Bodies(graph)})) {
       for (const Node& node : graph.nodes) {
         steps_.emplace_back(std::make_shared<const Node>(node), kernel_of(node, kernels));
       }
@@ -113,14 +122,31 @@ struct Graphs : private Streams<> {
     }
 
     void launch(Stream stream) {
-      stream->worker->push([steps = steps_, edges = edges_, seed = next_seed()] {
-        const auto priority = [&](std::uint32_t node) { return philox({seed, 0}, node).x; };
-        for (const std::uint32_t n : topological_order(steps.size(), *edges, priority))
-          run(*steps[n].first, steps[n].second);
+      stream->worker->push([steps = steps_, outline = outline_, seed = next_seed()] {
+        follow_bodies(
+            outline->graph, outline->bodies, outline->order(seed),
+            [&](std::uint32_t n) {
+              return *pointer_to(read_at(steps[n].first->params, 0)) != std::byte{0};
+            },
+            [&](std::uint32_t n) { run(*steps[n].first, steps[n].second); });
       });
     }
 
    private:
+    /// What no patch changes.
+    struct Outline {
+      Graph graph;
+      Bodies bodies;
+
+      /// The deepest nodes go first, so that a body is finished once it is begun.
+      [[nodiscard]] std::vector<std::uint32_t> order(std::uint64_t seed) const {
+        return topological_order(graph.nodes.size(), graph.edges, [&](std::uint32_t node) {
+          const std::uint32_t depth = bodies[node].depth + (bodies[node].first == node ? 0 : 1);
+          return std::uint64_t{limits::bodies - depth} << 32 | philox({seed, 0}, node).x;
+        });
+      }
+    };
+
     /// Counts the thread's launches, so that a program meets the same orders each time it runs.
     static std::uint64_t next_seed() {
       static thread_local std::uint64_t launches = 0;
@@ -128,7 +154,7 @@ struct Graphs : private Streams<> {
     }
 
     std::vector<std::pair<std::shared_ptr<const Node>, KernelHandle>> steps_;
-    std::shared_ptr<const std::vector<Edge>> edges_;
+    std::shared_ptr<const Outline> outline_;
   };
 
   static bool flag_difference(void* flag, const void* a, const void* b, std::size_t bytes,
@@ -165,7 +191,8 @@ struct Graphs : private Streams<> {
   static std::vector<KernelReach> reach_of(std::span<const KernelHandle> kernels, bool promised) {
     std::vector<KernelReach> all;
     for (const KernelHandle kernel : kernels)
-      all.push_back({.bounded = promised || kernel_name(kernel).starts_with("N" REPRISE_DETAIL_MANGLED)});
+      all.push_back(
+          {.bounded = promised || kernel_name(kernel).starts_with("N" REPRISE_DETAIL_MANGLED)});
     return all;
   }
 

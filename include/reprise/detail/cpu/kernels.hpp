@@ -64,6 +64,7 @@ void run(const Node& node, KernelHandle kernel) {
       [&](const KernelOp&) { static_cast<const IndexKernel*>(kernel)->run(params); },
       [&](const CopyOp& copy) { run_copy(copy, read_at(params, 0), read_at(params, 8)); },
       [&](const FillOp& fill) { run_fill(fill, read_at(params, 0), &params[8]); },
+      [](const ControlOp&) {},  // a graph's instance takes the decisions
       [&](const HostOp&) { read_at<void (*)(void*)>(params, 0)(read_at<void*>(params, 8)); });
 }
 

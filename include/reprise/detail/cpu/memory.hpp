@@ -2,6 +2,7 @@
 
 #include <reprise/detail/backend/backend.hpp>
 #include <reprise/detail/base/mapping.hpp>
+#include <reprise/detail/base/reservation.hpp>
 #include <reprise/detail/cpu/devices.hpp>
 #include <reprise/detail/cpu/streams.hpp>
 
@@ -18,9 +19,21 @@
 
 namespace reprise::inline REPRISE_ABI::detail::host {
 
+struct Addresses {
+  static constexpr std::uint64_t step = std::uint64_t{64} << 10;  // a multiple of any page size
+
+  static Address reserve(Range wanted) {
+    void* const base =
+        mmap(pointer_to(wanted.base), wanted.bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return base == MAP_FAILED ? 0 : address_of(base);
+  }
+
+  static void release(Range range) noexcept { munmap(pointer_to(range.base), range.bytes); }
+};
+
 template <class = void>
 struct REPRISE_DETAIL_VISIBLE Memory {
-  static constexpr std::size_t page_bytes = std::size_t{64} << 10;  // a multiple of any page size
+  static std::size_t page_bytes(int /*device*/) { return Addresses::step; }
 
   static void* allocate(int /*device*/, std::size_t bytes) {
     return map(bytes, MemoryKind::device);
@@ -32,20 +45,22 @@ struct REPRISE_DETAIL_VISIBLE Memory {
 
   static std::shared_ptr<std::byte> allocate_like(int /*device*/, std::span<const Range> ranges,
                                                   Address near = 0) {
-    const MappingLayout layout(ranges, page_bytes);
-    void* reserved = mmap(pointer_to(near), layout.reserved_bytes(), PROT_NONE, anonymous, -1, 0);
-    if (reserved == MAP_FAILED) return nullptr;
-    const Address place = layout.place_in(address_of(reserved));
+    const MappingLayout layout(ranges, Addresses::step);
+    auto reserved = std::make_shared<Reservation<Addresses>>(layout, near);
+    const Address place = reserved->place();
+    if (place == 0) return nullptr;
     bool usable = true;
     for (const Range& piece : layout.pieces) {
       remember(MemoryKind::device, Range{place + piece.base, piece.bytes});
       usable &= mprotect(pointer_to(place + piece.base), piece.bytes, PROT_READ | PROT_WRITE) == 0;
     }
-    std::shared_ptr<std::byte> memory(pointer_to(place + layout.lead), [=](std::byte* /*first*/) {
-      if (Process::forked()) return;  // a thread of the parent may hold the lock
-      for (const Range& piece : layout.pieces) forget(place + piece.base);
-      munmap(reserved, layout.reserved_bytes());
-    });
+    std::shared_ptr<std::byte> memory(pointer_to(place + layout.lead),
+                                      [place, layout, reserved](std::byte* /*first*/) {
+                                        if (Process::forked())
+                                          return;  // a thread of the parent may hold the lock
+                                        for (const Range& piece : layout.pieces)
+                                          forget(place + piece.base);
+                                      });
     return usable ? memory : nullptr;
   }
 
@@ -72,6 +87,11 @@ struct REPRISE_DETAIL_VISIBLE Memory {
     Streams<>::submit(stream, {CopyOp{bytes}, two_words(address_of(target), address_of(source))});
   }
 
+  static void copy_between(void* target, int /*to*/, const void* source, int /*from*/,
+                           std::size_t bytes, Streams<>::Stream stream) {
+    copy(target, source, bytes, stream);
+  }
+
   static void upload(void* target, const void* source, std::size_t bytes,
                      Streams<>::Stream stream) {
     const auto* first = static_cast<const std::byte*>(source);
@@ -91,8 +111,6 @@ struct REPRISE_DETAIL_VISIBLE Memory {
   }
 
  private:
-  static constexpr int anonymous = MAP_PRIVATE | MAP_ANONYMOUS;
-
   struct Known {
     std::mutex mutex;
     std::map<Address, Location> by_base;
@@ -105,7 +123,8 @@ struct REPRISE_DETAIL_VISIBLE Memory {
   }
 
   static void* map(std::size_t bytes, MemoryKind kind) {
-    void* pointer = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, anonymous, -1, 0);
+    void* pointer =
+        mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (pointer == MAP_FAILED) return nullptr;
     remember(kind, Range{address_of(pointer), bytes});
     return pointer;

@@ -75,6 +75,7 @@ inline constexpr std::uint32_t mercury_code = 0x70000016;
 inline constexpr std::uint32_t mercury_relocations = 0x70000082;
 inline constexpr std::uint32_t mercury_attributes = 0x70000083;
 inline constexpr std::uint32_t mercury_symbols = 0x70000085;
+inline constexpr std::uint32_t mercury_call_graph = 0x7000008a;
 
 // Section flags.
 inline constexpr std::uint64_t allocated = 2;

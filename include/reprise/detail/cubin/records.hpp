@@ -31,6 +31,10 @@ inline bool holds_attributes(const Section& section) {
   return section.type == attributes || section.type == mercury_attributes;
 }
 
+inline bool holds_call_graph(const Section& section) {
+  return section.type == call_graph || section.type == mercury_call_graph;
+}
+
 /// Whether `Section::info` is the index of the section that this one belongs to. Otherwise it
 /// refers to symbols.
 inline bool info_is_section(const Section& section) {
@@ -42,10 +46,26 @@ inline bool info_is_section(const Section& section) {
 /// changes.
 inline bool is_understood(const Section& section) {
   // The unnamed types hold plain data: variables, relocation rules, constant banks, chip features.
-  constexpr auto types = std::to_array<std::uint32_t>(
-      {program_bits, symbol_table, string_table, relocations_with_addends, note, relocations,
-       attributes, call_graph, prototypes, mercury_code, mercury_relocations, mercury_attributes,
-       mercury_symbols, 0x70000008, 0x7000000b, 0x7000007c, 0x7000007d, 0x70000084, 0x70000086});
+  constexpr auto types = std::to_array<std::uint32_t>({program_bits,
+                                                       symbol_table,
+                                                       string_table,
+                                                       relocations_with_addends,
+                                                       note,
+                                                       relocations,
+                                                       attributes,
+                                                       call_graph,
+                                                       prototypes,
+                                                       mercury_code,
+                                                       mercury_relocations,
+                                                       mercury_attributes,
+                                                       mercury_symbols,
+                                                       mercury_call_graph,
+                                                       0x70000008,
+                                                       0x7000000b,
+                                                       0x7000007c,
+                                                       0x7000007d,
+                                                       0x70000084,
+                                                       0x70000086});
   return !has_contents(section) ||
          std::find(types.begin(), types.end(), section.type) != types.end();
 }

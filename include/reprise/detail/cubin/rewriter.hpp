@@ -87,7 +87,7 @@ class Rewriter {
           append(result, each.record);
         }
       }
-    } else if (section.type == call_graph || section.type == prototypes) {
+    } else if (holds_call_graph(section) || section.type == prototypes) {
       for (const CallGraphRecord& fact : entries<CallGraphRecord>(contents)) {
         if (selection_.keeps_symbol(section.link, fact.symbol)) append(result, bytes_of(fact));
       }

@@ -92,16 +92,16 @@ class Selection {
         if (attribute.kind != InfoRecord::externs) continue;
         for (const auto symbol : entries<std::uint32_t>(attribute.payload())) need(symbol);
       }
-    } else if (section.type == call_graph || section.type == prototypes) {
+    } else if (holds_call_graph(section) || section.type == prototypes) {
       read_facts(section);
     }
   }
 
   void read_facts(const Section& section) {
-    std::int32_t heading = section.type == call_graph ? CallGraphRecord::calls : 0;
+    std::int32_t heading = holds_call_graph(section) ? CallGraphRecord::calls : 0;
     for (const CallGraphRecord& fact : entries<CallGraphRecord>(image_.contents(section))) {
       if (fact.symbol == 0) {
-        expect(section.type == call_graph && fact.value >= CallGraphRecord::refers &&
+        expect(holds_call_graph(section) && fact.value >= CallGraphRecord::refers &&
                fact.value < 0);
         heading = fact.value;
         continue;

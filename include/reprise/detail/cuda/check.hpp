@@ -7,6 +7,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <algorithm>
 #include <string>
 #include <string_view>
 
@@ -17,6 +18,31 @@
 
 namespace reprise::inline REPRISE_ABI::detail::cuda {
 
+/// The newest CUDA that the driver serves, in the form of `CUDART_VERSION`. It is 0 with no driver.
+inline int driver_version() noexcept {
+  int version = 0;
+  return cudaDriverGetVersion(&version) == cudaSuccess ? version : 0;
+}
+
+/// The runtime needs a driver of its own major version.
+inline constexpr int oldest_driver = std::max(12080, CUDART_VERSION / 1000 * 1000);
+
+[[noreturn, gnu::cold]] inline void refuse_driver(int found, int status) {
+  const auto cuda = [](int version) {
+    return text("CUDA ", version / 1000, '.', version % 1000 / 10);
+  };
+  throw CudaError(text("the NVIDIA driver is ", found == 0 ? "missing" : "for " + cuda(found),
+                       ", and this program needs one for ", cuda(oldest_driver),
+                       " or later; install one, or use the cpu tag"),
+                  status);
+}
+
+/// Returns `found`, unless that is too old.
+inline int require_driver(int found) {
+  if (found < oldest_driver) refuse_driver(found, cudaErrorInsufficientDriver);
+  return found;
+}
+
 /// Throws the error that fits a status. The runtime and the driver number these statuses alike.
 [[noreturn, gnu::cold]] inline void fail(int status, std::string_view what, const char* name,
                                          const char* meaning) {
@@ -26,9 +52,7 @@ namespace reprise::inline REPRISE_ABI::detail::cuda {
   switch (status) {
     case cudaErrorInsufficientDriver:
     case cudaErrorStubLibrary:
-      throw CudaError(text("the NVIDIA driver is missing, or older than CUDA ",
-                           CUDART_VERSION / 1000, " needs; install one, or use the cpu tag"),
-                      status);
+      refuse_driver(status == cudaErrorStubLibrary ? 0 : driver_version(), status);
     case cudaErrorNoDevice:
       throw CudaError("the NVIDIA driver sees no GPU; check CUDA_VISIBLE_DEVICES", status);
     case cudaErrorMemoryAllocation:

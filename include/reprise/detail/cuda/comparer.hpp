@@ -1,20 +1,18 @@
 #pragma once
 
 #include <reprise/detail/base/config.hpp>
-#include <reprise/detail/cuda/devices.hpp>
 #include <reprise/detail/cuda/driver.hpp>
+#include <reprise/detail/cuda/jit.hpp>
 
 #include <algorithm>
 #include <array>
 #include <cstddef>
-#include <map>
-#include <mutex>
+#include <string>
 
 namespace reprise::inline REPRISE_ABI::detail::cuda {
 
-/// Works on the difference between two ranges without copying them to the host. A program that g++
-/// built has no kernels, so the driver compiles these from PTX. Each function returns false if the
-/// driver cannot, as under `CUDA_DISABLE_PTX_JIT`.
+/// Works on the difference between two ranges without copying them to the host. Each function
+/// returns false if the driver cannot compile its kernel.
 class REPRISE_DETAIL_VISIBLE Comparer {
  public:
   static bool flag_difference(void* flag, const void* a, const void* b, std::size_t bytes,
@@ -30,7 +28,7 @@ class REPRISE_DETAIL_VISIBLE Comparer {
  private:
   static bool run(bool undo, void* target, const void* a, const void* b, std::size_t bytes,
                   cudaStream_t stream) {
-    CUfunction function = kernel();
+    CUfunction function = jit_kernel("reprise_difference", [] { return std::string(ptx); });
     if (function == nullptr) return false;
     constexpr unsigned block = 256;
     const auto grid = static_cast<unsigned>(std::min<std::size_t>(bytes / 4 / block + 1, 4096));
@@ -99,30 +97,6 @@ class REPRISE_DETAIL_VISIBLE Comparer {
       add.u64 %word, %word, %stride;
       bra next_word;
     })";
-
-  /// Loaded once for each context, and never unloaded.
-  static CUfunction kernel() {
-    static std::mutex mutex;
-    static auto* const by_context = new std::map<CUcontext, CUfunction>;
-    const std::scoped_lock lock(mutex);
-    CUcontext context = current_context();
-    if (!by_context->contains(context)) by_context->emplace(context, load());
-    return by_context->at(context);
-  }
-
-  static CUfunction load() {
-    const RelaxedCaptureMode relaxed;
-    CUmodule module = nullptr;
-    const CUresult status = driver().cuModuleLoadData(&module, ptx);
-    if (status == CUDA_ERROR_JIT_COMPILER_NOT_FOUND ||
-        status == CUDA_ERROR_JIT_COMPILATION_DISABLED) {
-      return nullptr;
-    }
-    check(status, "cuModuleLoadData");
-    CUfunction function = nullptr;
-    REPRISE_DETAIL_DRIVER_CALL(cuModuleGetFunction, &function, module, "reprise_difference");
-    return function;
-  }
 };
 
 }  // namespace reprise::inline REPRISE_ABI::detail::cuda

@@ -110,11 +110,15 @@ struct REPRISE_DETAIL_VISIBLE Devices {
     check(cudaDeviceSynchronize(), "cudaDeviceSynchronize");
   }
 
-  static Version driver_version() {
-    int number = 0;
-    check(cudaDriverGetVersion(&number), "cudaDriverGetVersion");
-    return version_from(number);
+  /// Whether the process has a context on the device. Asking creates none.
+  static bool is_started(int device) {
+    unsigned flags = 0;
+    int active = 0;
+    return driver().cuDevicePrimaryCtxGetState(device, &flags, &active) == CUDA_SUCCESS &&
+           active != 0;
   }
+
+  static Version driver_version() { return version_from(cuda::driver_version()); }
 
   static Version runtime_version() { return version_from(CUDART_VERSION); }
 

@@ -36,13 +36,17 @@ inline void* find_driver_function(const char* name, unsigned version) {
 struct REPRISE_DETAIL_VISIBLE Driver {
   [[gnu::cold, gnu::noinline]] Driver() = default;  // never inlined into `driver()`
 
+  int version = require_driver(driver_version());  // first: an old driver lacks what follows
   REPRISE_DRIVER_FUNCTION(cuGetErrorName, 6000);
   REPRISE_DRIVER_FUNCTION(cuGetErrorString, 6000);
+  REPRISE_DRIVER_FUNCTION(cuDeviceGetAttribute, 2000);
+  REPRISE_DRIVER_FUNCTION(cuDevicePrimaryCtxGetState, 7000);
   REPRISE_DRIVER_FUNCTION(cuCtxGetCurrent, 4000);
   REPRISE_DRIVER_FUNCTION(cuCtxSetCurrent, 4000);
   REPRISE_DRIVER_FUNCTION(cuCtxGetDevice, 2000);
   REPRISE_DRIVER_FUNCTION(cuPointerGetAttributes, 7000);
   REPRISE_DRIVER_FUNCTION(cuMemGetAddressRange, 3020);
+  REPRISE_DRIVER_FUNCTION(cuMemGetAllocationGranularity, 10020);
   REPRISE_DRIVER_FUNCTION(cuMemAddressReserve, 10020);
   REPRISE_DRIVER_FUNCTION(cuMemAddressFree, 10020);
   REPRISE_DRIVER_FUNCTION(cuMemCreate, 10020);
@@ -101,6 +105,8 @@ struct REPRISE_DETAIL_VISIBLE Driver {
   REPRISE_DRIVER_FUNCTION(cuGraphAddEventRecordNode, 11010);
   REPRISE_DRIVER_FUNCTION(cuGraphAddHostNode, 10000);
   REPRISE_DRIVER_FUNCTION(cuGraphAddChildGraphNode, 10000);
+  REPRISE_DRIVER_FUNCTION(cuGraphAddNode, 12030);
+  REPRISE_DRIVER_FUNCTION(cuGraphConditionalHandleCreate, 12030);
   REPRISE_DRIVER_FUNCTION(cuGraphAddDependencies, 12030);
   REPRISE_DRIVER_FUNCTION(cuGraphInstantiateWithFlags, 11040);
   REPRISE_DRIVER_FUNCTION(cuGraphUpload, 11010);
@@ -114,9 +120,9 @@ struct REPRISE_DETAIL_VISIBLE Driver {
 
 #undef REPRISE_DRIVER_FUNCTION
 
-/// Throws if there is no driver.
-[[gnu::always_inline]] REPRISE_DETAIL_VISIBLE inline const Driver& driver() {
-  static const Driver functions;
+/// Throws if there is no driver, or it is too old. Tests may put fakes in the result.
+[[gnu::always_inline]] REPRISE_DETAIL_VISIBLE inline Driver& driver() {
+  static Driver functions;
   return functions;
 }
 
@@ -137,6 +143,12 @@ inline void check(CUresult status, std::string_view what) {
   CUcontext context = nullptr;
   check(driver().cuCtxGetCurrent(&context), "cuCtxGetCurrent");
   return context;
+}
+
+inline int device_attribute(int device, CUdevice_attribute attribute) {
+  int value = 0;
+  check(driver().cuDeviceGetAttribute(&value, attribute, device), "cuDeviceGetAttribute");
+  return value;
 }
 
 }  // namespace reprise::inline REPRISE_ABI::detail::cuda

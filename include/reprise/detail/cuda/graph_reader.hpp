@@ -1,5 +1,7 @@
 #pragma once
 
+#include <reprise/detail/backend/backend.hpp>
+#include <reprise/detail/cuda/decision.hpp>
 #include <reprise/detail/cuda/driver.hpp>
 #include <reprise/detail/cuda/kernels.hpp>
 #include <reprise/detail/program/graph.hpp>
@@ -7,6 +9,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <string_view>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -114,6 +117,8 @@ class GraphReader {
       case CU_GRAPH_NODE_TYPE_MEM_FREE:
         ++frees_;
         return add({});
+      case CU_GRAPH_NODE_TYPE_CONDITIONAL:
+        throw CaptureError(capture_mistake::conditional);
       default:
         throw CaptureError(text("the graph has ", describe(type),
                                 ", which cannot be replayed at other addresses; do that work "
@@ -123,8 +128,6 @@ class GraphReader {
 
   static std::string describe(CUgraphNodeType type) {
     switch (type) {
-      case CU_GRAPH_NODE_TYPE_CONDITIONAL:
-        return "a conditional node";
       case CU_GRAPH_NODE_TYPE_WAIT_EVENT:
       case CU_GRAPH_NODE_TYPE_EVENT_RECORD:
         return "an external event node";
@@ -149,6 +152,10 @@ class GraphReader {
     REPRISE_DETAIL_DRIVER_CALL(cuGraphKernelNodeGetParams, handle, &launch);
     if (launch.func == nullptr)
       REPRISE_DETAIL_DRIVER_CALL(cuKernelGetFunction, &launch.func, launch.kern);
+    const char* name = nullptr;
+    REPRISE_DETAIL_DRIVER_CALL(cuFuncGetName, &name, launch.func);
+    if (std::string_view(name) == Decision::kernel_name)
+      return Decision::marker_in(flat_parameters(launch));
     return {KernelOp{intern(capture_.kernels, launch.func),
                      {launch.gridDimX, launch.gridDimY, launch.gridDimZ},
                      {launch.blockDimX, launch.blockDimY, launch.blockDimZ},

@@ -14,6 +14,7 @@
 #include <reprise/detail/cuda/observations.hpp>
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <span>
@@ -60,16 +61,37 @@ struct Graphs : KernelCode, Comparer, Limits, NodeTimes {
     return GraphReader::read(graph, cloned ? owned(clone) : nullptr);
   }
 
+  /// Runs a graph of the caller's itself, and waits. Returns false if CUDA will not instantiate it:
+  /// one that allocates can have only one instance, and the caller may hold that.
+  static bool run_original(cudaGraph_t graph, cudaStream_t stream) {
+    CUgraphExec exec = nullptr;
+    if (driver().cuGraphInstantiateWithFlags(&exec, graph, 0) != CUDA_SUCCESS) return false;
+    const UniqueExec owner(exec);
+    REPRISE_DETAIL_DRIVER_CALL(cuGraphLaunch, exec, stream);
+    check(cudaStreamSynchronize(stream), "running the graph");
+    return true;
+  }
+
   static void add_to_capture(cudaStream_t stream, const Graph& graph,
-                             std::span<const KernelHandle> kernels) {
+                             std::span<const KernelHandle> kernels, Capturer capturer) {
     const RelaxedCaptureMode relaxed;
-    const NativeGraph child(graph, kernels);
     const Frontier frontier(stream);
-    CUgraphNode added = nullptr;
-    REPRISE_DETAIL_DRIVER_CALL(cuGraphAddChildGraphNode, &added, frontier.graph, frontier.nodes,
-                               frontier.count, child.handle.get());
-    REPRISE_DETAIL_DRIVER_CALL(cuStreamUpdateCaptureDependencies, stream, &added, nullptr, 1,
-                               CU_STREAM_SET_CAPTURE_DEPENDENCIES);
+    std::vector<CUgraphNode> last(1);
+    if (capturer == Capturer::reprise || !has_bodies(graph)) {
+      const NativeGraph child(graph, kernels, Markers::as_kernels);
+      REPRISE_DETAIL_DRIVER_CALL(cuGraphAddChildGraphNode, last.data(), frontier.graph,
+                                 frontier.nodes, frontier.count, child.handle.get());
+    } else {
+      last = splice(graph, kernels, frontier);
+    }
+    REPRISE_DETAIL_DRIVER_CALL(cuStreamUpdateCaptureDependencies, stream, last.data(), nullptr,
+                               last.size(), CU_STREAM_SET_CAPTURE_DEPENDENCIES);
+  }
+
+  static void add_marker(cudaStream_t stream, const Node& marker) {
+    const Decision decision(marker, control_op(marker)->max_turns, 0);
+    REPRISE_DETAIL_DRIVER_CALL(cuLaunchKernel, decision.get()->func, 1, 1, 1, 1, 1, 1, 0, stream,
+                               decision.get()->kernelParams, nullptr);
   }
 
   /// A graph that is ready to launch. A patch does not touch launches already queued.
@@ -105,15 +127,6 @@ struct Graphs : KernelCode, Comparer, Limits, NodeTimes {
     }
 
    private:
-    /// CUDA frees an instance once its queued launches have run.
-    struct Destroy {
-      void operator()(CUgraphExec exec) const noexcept {
-        if (Process::forked()) return;
-        const RelaxedCaptureMode relaxed;
-        driver().cuGraphExecDestroy(exec);
-      }
-    };
-
     bool set(std::size_t number, const KernelLaunch& launch) {
       return driver().cuGraphExecKernelNodeSetParams(exec_.get(), graph_.nodes[number],
                                                      launch.get()) == CUDA_SUCCESS;
@@ -139,6 +152,12 @@ struct Graphs : KernelCode, Comparer, Limits, NodeTimes {
             return cu.cuGraphExecMemsetNodeSetParams(exec_.get(), handle, &params, context_) ==
                    CUDA_SUCCESS;
           },
+          [&](const ControlOp&) {
+            Decision& decision = graph_.decisions.at(static_cast<std::uint32_t>(number));
+            decision.set_addresses(node);
+            return cu.cuGraphExecKernelNodeSetParams(exec_.get(), handle, decision.get()) ==
+                   CUDA_SUCCESS;
+          },
           [](const HostOp&) { return false; });
     }
 
@@ -147,8 +166,33 @@ struct Graphs : KernelCode, Comparer, Limits, NodeTimes {
         patched_;  // by node; they point into its params
     std::span<const KernelHandle> kernels_;
     CUcontext context_;
-    std::unique_ptr<CUgraphExec_st, Destroy> exec_;
+    UniqueExec exec_;
   };
+
+ private:
+  /// Adds the nodes to a capture's own graph, since no child graph may have a conditional node.
+  /// Returns those that later work must follow.
+  static std::vector<CUgraphNode> splice(const Graph& graph, std::span<const KernelHandle> kernels,
+                                         const Frontier& frontier) {
+    CUgraphNode start = nullptr;
+    REPRISE_DETAIL_DRIVER_CALL(cuGraphAddEmptyNode, &start, frontier.graph, frontier.nodes,
+                               frontier.count);
+    const NativeGraph native(graph, kernels, Markers::as_conditions, frontier.graph);
+    std::vector<bool> waits(graph.nodes.size());
+    std::vector<bool> awaited(graph.nodes.size());
+    for (const Edge& edge : graph.edges) {
+      waits[edge.to] = true;
+      if (edge == Edge{edge.from, edge.to}) awaited[edge.from] = true;
+    }
+    std::vector<CUgraphNode> last;
+    for (std::uint32_t n = 0; n < graph.nodes.size(); ++n) {
+      if (!waits[n])
+        REPRISE_DETAIL_DRIVER_CALL(cuGraphAddDependencies, frontier.graph, &start, &native.nodes[n],
+                                   nullptr, 1);
+      if (!awaited[n]) last.push_back(native.end_of(n));
+    }
+    return last;
+  }
 };
 
 static_assert(GraphBackend<Graphs, cudaStream_t> && Tunable<Graphs, cudaStream_t>);

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <reprise/detail/backend/backend.hpp>
-#include <reprise/detail/base/mapping.hpp>
 #include <reprise/detail/cuda/check.hpp>
 #include <reprise/detail/cuda/devices.hpp>
 #include <reprise/detail/cuda/driver.hpp>
+#include <reprise/detail/cuda/mapped_memory.hpp>
 #include <reprise/detail/cuda/read_buffer.hpp>
 
 #include <array>
@@ -13,14 +13,10 @@
 #include <cstring>
 #include <memory>
 #include <optional>
-#include <span>
-#include <vector>
 
 namespace reprise::inline REPRISE_ABI::detail::cuda {
 
-struct REPRISE_DETAIL_VISIBLE Memory {
-  static constexpr std::size_t page_bytes = std::size_t{2} << 20;
-
+struct REPRISE_DETAIL_VISIBLE Memory : MappedMemory {
   static void* allocate(int device, std::size_t bytes) {
     const Devices::OnDevice on(device);
     const RelaxedCaptureMode relaxed;
@@ -31,44 +27,6 @@ struct REPRISE_DETAIL_VISIBLE Memory {
   static void deallocate(int /*device*/, void* pointer) noexcept {
     const RelaxedCaptureMode relaxed;
     ignore(cudaFree(pointer));
-  }
-
-  /// Left to itself, CUDA would put the memory near 1.6e10, where everyday integers read as its
-  /// addresses. So by default it goes among the system's own mappings. It must not go far from
-  /// them: CUDA puts later allocations beside it, and a file keeps only distances that it can
-  /// reserve.
-  static std::shared_ptr<std::byte> allocate_like(int device, std::span<const Range> ranges,
-                                                  Address near = 0) {
-    const Devices::OnDevice on(device);
-    const RelaxedCaptureMode relaxed;
-    const MappingLayout layout(ranges, page_bytes);
-    // CUDA reserves more than it is asked for, in aligned steps.
-    constexpr std::uint64_t slack = std::uint64_t{1} << 31;
-    if (near == 0)
-      near = round_up(among_new_mappings(layout.reserved_bytes() + 2 * slack), slack / 2);
-    CUmemAllocationProp properties{};
-    properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
-    properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, device};
-    const CUmemAccessDesc access{properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
-
-    auto mapping = std::make_shared<VirtualAllocation>(layout.reserved_bytes());
-    CUdeviceptr reserved = 0;
-    REPRISE_DETAIL_DRIVER_CALL(cuMemAddressReserve, &reserved, layout.reserved_bytes(), page_bytes,
-                               near / page_bytes * page_bytes, 0);
-    mapping->reserved.base = reserved;
-    const Address place = layout.place_in(reserved);
-    for (const Range& piece : layout.pieces) {
-      CUmemGenericAllocationHandle pages = 0;
-      const CUresult made = driver().cuMemCreate(&pages, piece.bytes, &properties, 0);
-      if (made == CUDA_ERROR_OUT_OF_MEMORY) return nullptr;
-      check(made, "cuMemCreate");
-      const CUresult mapped = driver().cuMemMap(place + piece.base, piece.bytes, 0, pages, 0);
-      driver().cuMemRelease(pages);  // the mapping keeps them
-      check(mapped, "cuMemMap");
-      mapping->mapped.push_back({place + piece.base, piece.bytes});
-      REPRISE_DETAIL_DRIVER_CALL(cuMemSetAccess, place + piece.base, piece.bytes, &access, 1);
-    }
-    return {mapping, pointer_to(place + layout.lead)};
   }
 
   static std::shared_ptr<std::byte> allocate_pinned(std::size_t bytes) {
@@ -137,11 +95,18 @@ struct REPRISE_DETAIL_VISIBLE Memory {
     check(cudaMemcpyAsync(target, source, bytes, cudaMemcpyDefault, stream), "cudaMemcpyAsync");
   }
 
-  /// `cudaMemcpyAsync` stages pageable memory before it returns, but reads pinned memory later. So
-  /// this waits if the source is memory that CUDA knows.
+  static void copy_between(void* target, int to, const void* source, int from, std::size_t bytes,
+                           cudaStream_t stream) {
+    check(cudaMemcpyPeerAsync(target, to, source, from, bytes, stream), "cudaMemcpyPeerAsync");
+  }
+
+  /// `cudaMemcpyAsync` returns before it has read any memory that the GPU can reach, and so this
+  /// waits. On a coherent system, such as Grace, that is all memory.
   static void upload(void* target, const void* source, std::size_t bytes, cudaStream_t stream) {
     copy(target, source, bytes, stream);
-    if (locate(address_of(source)).kind != MemoryKind::unknown) {
+    if (locate(address_of(source)).kind != MemoryKind::unknown ||
+        device_attribute(Devices::current_device(), CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS) !=
+            0) {
       check(cudaStreamSynchronize(stream), "cudaStreamSynchronize");
     }
   }
@@ -172,22 +137,6 @@ struct REPRISE_DETAIL_VISIBLE Memory {
   }
 
  private:
-  /// Undoes as much of `allocate_like` as was done.
-  struct VirtualAllocation {
-    explicit VirtualAllocation(std::uint64_t bytes) : reserved{0, bytes} {}
-    VirtualAllocation(const VirtualAllocation&) = delete;
-    VirtualAllocation& operator=(const VirtualAllocation&) = delete;
-
-    ~VirtualAllocation() {
-      const RelaxedCaptureMode relaxed;
-      for (const Range& piece : mapped) driver().cuMemUnmap(piece.base, piece.bytes);
-      if (reserved.base != 0) driver().cuMemAddressFree(reserved.base, reserved.bytes);
-    }
-
-    Range reserved;
-    std::vector<Range> mapped;
-  };
-
   static bool had_room(cudaError_t status, const char* what) {
     if (status != cudaErrorMemoryAllocation) check(status, what);
     ignore(status);

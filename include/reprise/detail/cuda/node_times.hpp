@@ -39,8 +39,7 @@ struct NodeTimes {
 
     CUgraphExec exec = nullptr;
     REPRISE_DETAIL_DRIVER_CALL(cuGraphInstantiateWithFlags, &exec, handle, 0);
-    const std::unique_ptr<CUgraphExec_st, decltype(Driver::cuGraphExecDestroy)> owner(
-        exec, driver().cuGraphExecDestroy);
+    const UniqueExec owner(exec);
     REPRISE_DETAIL_DRIVER_CALL(cuGraphUpload, exec, stream);
     REPRISE_DETAIL_DRIVER_CALL(cuGraphLaunch, exec, stream);
     check(cudaStreamSynchronize(stream), "timing a graph's nodes");

@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <array>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
@@ -18,6 +19,7 @@
 #include <memory>
 #include <mutex>
 #include <span>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -40,12 +42,31 @@ class REPRISE_DETAIL_VISIBLE Recording {
     return subscriber_ != nullptr;
   }
 
-  void release() noexcept {
+  /// `wait_for_devices()` returns whether every device is now idle, which CUPTI needs to detach.
+  template <std::predicate Wait>
+  void release(Wait wait_for_devices) noexcept {
     const std::scoped_lock lock(mutex_);
     if (--users_ != 0 || !stop()) return;
     // Unsubscribing alone leaves every later graph launch many times slower.
-    cuptiFinalize();
+    if (wait_for_devices()) {
+      cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+      cuptiFinalize();
+    }
     CubinRegistry::instance().stop_recording();
+  }
+
+  /// What `save` says if subscribing failed.
+  static std::string advice_for(CUptiResult status) {
+    const char* name = "an unknown error";
+    cuptiGetResultString(status, &name);
+    const char* advice = "check that CUPTI is from a toolkit that supports this GPU and its driver";
+    if (status == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED ||
+        status == CUPTI_ERROR_MAX_LIMIT_REACHED)
+      advice = "it takes one subscriber, so save without a profiler or compute-sanitizer";
+    if (status == CUPTI_ERROR_INSUFFICIENT_PRIVILEGES ||
+        status == CUPTI_ERROR_VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES)
+      advice = "have profiling allowed for this user and this machine";
+    return text("the reprise::Recorder could not subscribe to CUPTI (", name, "); ", advice);
   }
 
  private:
@@ -53,11 +74,7 @@ class REPRISE_DETAIL_VISIBLE Recording {
     CUptiResult status = cuptiSubscribe(&subscriber_, &on_callback, nullptr);
     if (status != CUPTI_SUCCESS) {
       subscriber_ = nullptr;
-      const char* name = "an unknown error";
-      cuptiGetResultString(status, &name);
-      CubinRegistry::instance().set_advice(
-          text("the reprise::Recorder could not subscribe to CUPTI (", name,
-               "), which takes one subscriber; save without a profiler or compute-sanitizer"));
+      CubinRegistry::instance().set_advice(advice_for(status));
       return;
     }
     try {

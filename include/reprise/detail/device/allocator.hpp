@@ -107,7 +107,8 @@ class Allocator {
   /// Allocates memory outside the cache, as a `MappingLayout` of `ranges` says, and returns the
   /// place of the first. It counts towards the statistics and the limit.
   std::shared_ptr<std::byte> allocate_like(std::span<const Range> ranges) {
-    const std::size_t size = MappingLayout(ranges, B::page_bytes).mapped_bytes;
+    const MappingLayout layout(ranges, B::page_bytes(device_));
+    const std::size_t size = layout.mapped_bytes;
     std::size_t bytes = 0;
     for (const Range& range : ranges) bytes += range.bytes;
     auto memory = or_release_cache(bytes, [&] {
@@ -115,13 +116,15 @@ class Allocator {
       auto mapped = size <= room() ? B::allocate_like(device_, ranges) : nullptr;
       if (!mapped) return mapped;
       stats_.reserved.raise(size), stats_.allocated.raise(bytes);
-      mappings_[address_of(mapped.get())] = ranges.back().end() - ranges.front().base;
+      for (const Range& piece : layout.pieces)
+        mappings_[address_of(mapped.get()) - layout.lead + piece.base] = piece.bytes;
       return mapped;
     });
-    return {memory.get(), [this, memory, size, bytes](std::byte* first) mutable {
+    return {memory.get(), [this, memory, layout, size, bytes](std::byte* first) mutable {
               if (Process::forked()) return;  // a thread of the parent may hold the lock
               std::unique_lock lock(mutex_);
-              mappings_.erase(address_of(first));
+              for (const Range& piece : layout.pieces)
+                mappings_.erase(address_of(first) - layout.lead + piece.base);
               lock.unlock();
               memory.reset();
               lock.lock();

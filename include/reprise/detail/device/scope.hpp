@@ -10,7 +10,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -47,6 +49,15 @@ struct Touch {
   DType dtype = DType::uint8;
   Access access = Access::read_constant;
   Origin origin = Origin::declared;  ///< Only an executable's own buffers have any other.
+};
+
+/// A call of `while_loop` or `if_else`.
+template <Backend B>
+struct Statement {
+  const View<B>& flag;
+  std::optional<std::uint32_t> max_turns;  ///< None for a branch.
+  std::function<void()> body;
+  std::function<void()> otherwise{};
 };
 
 /// While it lives, intercepts the allocations, memory accesses and random draws of the thread that
@@ -95,6 +106,9 @@ class REPRISE_DETAIL_VISIBLE Scope {
   virtual Draw draw(std::uint64_t count) = 0;
   /// Whether this scope captures `stream`, which was idle before, and so has no work pending.
   [[nodiscard]] virtual bool captures(const StreamState<B>& /*stream*/) const { return false; }
+
+  /// Only a scope that captures is asked for this.
+  virtual void capture(const Statement<B>& /*statement*/) {}
 
   virtual void note_record(const std::shared_ptr<EventState<B>>& /*event*/) {}
   virtual void note_wait(const std::shared_ptr<EventState<B>>& /*event*/) {}

@@ -151,8 +151,15 @@ struct View {
   /// `source` must have this view's size.
   void copy_from(const View& source, StreamState<B>& stream) const {
     const PendingWrite pending = pending_write();
-    copy_bytes(use(stream, Access::definite_write), source.use(stream, Access::read), bytes(),
-               stream);
+    std::byte* const to = use(stream, Access::definite_write);
+    const std::byte* const from = source.use(stream, Access::read);
+    // A plain copy cannot reach another GPU's mapped memory, such as a loaded weight. CUDA does not
+    // capture the other kind.
+    if (device() != source.device() && storage->kind() == MemoryKind::device &&
+        source.storage->kind() == MemoryKind::device && bytes() != 0 &&
+        !B::is_capturing(stream.handle())) [[unlikely]]
+      return B::copy_between(to, device(), from, source.device(), bytes(), stream.handle());
+    copy_bytes(to, from, bytes(), stream);
   }
 
   /// `source` must have this view's size, and may be freed once this returns.

@@ -76,6 +76,7 @@ class BinaryEncoder {
     const std::uint64_t twice = static_cast<std::uint64_t>(number) << 1;
     put(number < 0 ? ~twice : twice);
   }
+  void put(Control kind) { put(static_cast<std::uint8_t>(kind)); }
   void put(Source source) { put(static_cast<std::uint8_t>(source)); }
   void put(const std::string& string) { put_bytes(std::as_bytes(std::span(string))); }
   void put(const std::array<std::uint32_t, 3>& sizes) {
@@ -162,6 +163,7 @@ class BinaryDecoder {
     const auto folded = take<std::uint64_t>();
     number = static_cast<std::int64_t>(folded % 2 == 0 ? folded >> 1 : ~(folded >> 1));
   }
+  void read(Control& kind) { kind = static_cast<Control>(take_below(control_names.size())); }
   void read(Source& source) { source = static_cast<Source>(take_below(source_names.size())); }
   void read(std::string& string) { string = as_text(take_bytes()); }
   void read(std::array<std::uint32_t, 3>& sizes) {

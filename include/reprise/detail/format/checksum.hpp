@@ -46,6 +46,7 @@ class Digest {
   void variants(const Function& function) {
     if (variants_in_ == VariantsIn::json) put(*function.variants);
   }
+  static void differences(const Function& /*function*/) {}  // the declaration has them
   static void tunings(const Function& /*function*/) {}
   void sample(const SavedFunction& function) {
     const std::optional<Sample>& call = function.sample;
@@ -96,6 +97,7 @@ class Digest {
   void put(DType dtype) { put(name_of(dtype)); }
   void put(Role role) { put(name_in_file(role)); }
   void put(Origin origin) { put(name_in_file(origin)); }
+  void put(Control kind) { put(name_in_file(kind)); }
   void put(Source source) { put(name_in_file(source)); }
   void put(const Dim& d) { add(d.name(), d.min(), d.opt(), d.max(), d.step(), d.listed()); }
   void put(const Axis& axis) { add(axis.min, axis.max, axis.dim); }

@@ -10,6 +10,7 @@
 #include <reprise/detail/format/json_value.hpp>
 #include <reprise/detail/format/schema.hpp>
 #include <reprise/detail/program/package.hpp>
+#include <reprise/detail/program/targets.hpp>
 #include <reprise/error.hpp>
 
 #include <algorithm>
@@ -104,6 +105,20 @@ class Decoder {
     }
   }
 
+  void differences(SavedFunction& function) const {
+    optional("metadata", function.metadata);
+    const std::optional<JsonValue> in = in_.find("copied_because");
+    if (!in) return;
+    const std::vector<JsonValue> reasons = in->items();
+    Signature& signature = function.signature;
+    if (reasons.size() != signature.inputs.size() + signature.outputs.size())
+      in->refuse("does not have a string for each input and output");
+    auto next = reasons.begin();
+    for (auto* parameters : {&signature.inputs, &signature.outputs}) {
+      for (Parameter& parameter : *parameters) read(*next++, parameter.copied_because);
+    }
+  }
+
   void variants(Function& function) const {
     if (document_.variants_in() == VariantsIn::json) required("variants", function.variants.edit());
   }
@@ -168,6 +183,9 @@ class Decoder {
   static void read(JsonValue in, Role& role) { role = static_cast<Role>(in.one_of(role_names)); }
   static void read(JsonValue in, Origin& origin) {
     origin = static_cast<Origin>(in.one_of(origin_names));
+  }
+  static void read(JsonValue in, Control& kind) {
+    kind = static_cast<Control>(in.one_of(control_names));
   }
   static void read(JsonValue in, Source& source) {
     source = static_cast<Source>(in.one_of(source_names));
@@ -249,6 +267,13 @@ class Decoder {
   const Package& package_;
   const SavedFunction& function_;
 };
+
+/// Only what tells a target from the others. Its checksums cover this, once it is chosen.
+inline Target decode_target(JsonValue target) {
+  const std::optional<JsonValue> context = target.find("context");
+  const auto count = context ? context->find("multiprocessors") : std::nullopt;
+  return {target["architecture"].string(), count ? count->integer<std::uint32_t>() : 0};
+}
 
 /// Decodes one target, but leaves empty what blobs hold: the modules' images, the samples'
 /// contents, and perhaps the variants.

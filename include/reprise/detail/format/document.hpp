@@ -5,6 +5,7 @@
 #include <reprise/detail/base/byte_source.hpp>
 #include <reprise/detail/base/text.hpp>
 #include <reprise/detail/base/text_window.hpp>
+#include <reprise/detail/base/wrong_file.hpp>
 #include <reprise/detail/format/features.hpp>
 #include <reprise/detail/format/json_value.hpp>
 #include <reprise/detail/format/lift.hpp>
@@ -25,12 +26,6 @@
 #include <vector>
 
 namespace reprise::inline REPRISE_ABI::detail::file_format {
-
-/// Whether a file is the stub that Git LFS leaves in place of a large one that was not fetched.
-inline bool is_lfs_pointer(const ByteSource& file) {
-  constexpr std::string_view start = "version https://git-lfs";
-  return file.read_text(0, start.size()) == start;
-}
 
 /// Runs a step whose every `FormatError` means damage, and adds that to the message.
 template <class Step>
@@ -73,18 +68,17 @@ class Document {
   /// The place of the base64 that `scan` replaced with the index in `value`.
   [[nodiscard]] Slice take_base64(JsonValue value) { return take(base64_, value); }
 
-  /// Whether every lifted string has been taken. One that has not will never be decoded or checked.
-  [[nodiscard]] bool all_lifted_taken() const noexcept {
-    return taken_ == base64_.size() + params_.size();
+  /// Whether all the base64 has been taken. Any that has not will never be decoded or checked.
+  [[nodiscard]] bool all_base64_taken() const noexcept {
+    return std::ranges::none_of(base64_, [](const auto& each) { return each.has_value(); });
   }
 
  private:
   /// Each string can be taken only once, or a small file could demand unlimited memory.
   template <class Lifted>
-  Lifted take(std::vector<std::optional<Lifted>>& lifted, JsonValue value) {
+  static Lifted take(std::vector<std::optional<Lifted>>& lifted, JsonValue value) {
     const auto index = value.integer<std::size_t>();
     if (index >= lifted.size() || !lifted[index]) value.refuse("is not a string");
-    ++taken_;
     return *std::exchange(lifted[index], std::nullopt);
   }
 
@@ -105,9 +99,7 @@ class Document {
     while (start < end && is_space(contents[start])) ++start;
     if (start == end) refuse_as("empty");
     if (contents[start] == '{') return;
-    if (is_lfs_pointer(source)) {
-      throw FormatError("it is a Git LFS pointer, not the file itself; run 'git lfs pull'");
-    }
+    if (const auto problem = stand_in_problem(source)) throw FormatError("it " + *problem);
     refuse_as("something other than a JSON object");
   }
 
@@ -156,7 +148,6 @@ class Document {
   nlohmann::json json_;
   std::vector<std::optional<Slice>> base64_;
   std::vector<std::optional<std::string>> params_;
-  std::size_t taken_ = 0;
   std::array<bool, feature_names.size()> listed_{};
 };
 

@@ -15,6 +15,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -33,12 +34,14 @@ inline std::string encode_params(const Bytes& params) {
 /// Prints one JSON object.
 class Encoder {
  public:
-  /// What all the objects of a document share.
+  /// What all the objects of a target share.
   struct Shared {
     const std::vector<Kernel>& kernels;
     VariantsIn variants_in;
+    const SavedFunction* declared =
+        nullptr;                            ///< The document's form of the target's next function.
+    const std::size_t* blob = nullptr;      ///< The number of its next blob, in `checksum`'s order.
     const SavedFunction* member = nullptr;  ///< The function of a bundle that is being printed.
-    std::size_t blobs = 0;  ///< The count so far. Blobs are numbered in `checksum`'s order.
   };
 
   explicit Encoder(Shared& shared) : shared_(shared) {}
@@ -64,7 +67,7 @@ class Encoder {
     const std::uint32_t place = shared_.member ? shared_.member->kernels[index] : index;
     out_.integer("kernel", index).string("name", shared_.kernels[place].name);
   }
-  void blob() { out_.integer("blob", shared_.blobs++); }
+  void blob() { out_.integer("blob", *shared_.blob++); }
 
   void nodes(const Plan& plan) {
     std::uint32_t id = 0;
@@ -78,6 +81,17 @@ class Encoder {
       return fields.out_.str();
     };
     out_.json("nodes", json_array(plan.graph.nodes, print_node));
+  }
+
+  void differences(const SavedFunction& function) {
+    const SavedFunction& declared = *shared_.declared++;
+    if (function.metadata != declared.metadata) required("metadata", function.metadata);
+    if (function.signature == declared.signature) return;
+    std::vector<std::string> reasons;
+    for (const auto* parameters : {&function.signature.inputs, &function.signature.outputs}) {
+      for (const Parameter& parameter : *parameters) reasons.push_back(parameter.copied_because);
+    }
+    required("copied_because", reasons);
   }
 
   void variants(const Function& function) {
@@ -132,6 +146,7 @@ class Encoder {
   static std::string print(Role role) { return json_string(name_in_file(role)); }
   static std::string print(Origin origin) { return json_string(name_in_file(origin)); }
   static std::string print(Feature feature) { return json_string(name_in_file(feature)); }
+  static std::string print(Control kind) { return json_string(name_in_file(kind)); }
   static std::string print(Source source) { return json_string(name_in_file(source)); }
   static std::string print(const std::vector<Trigger>& triggers) {
     std::string digits;
@@ -186,15 +201,16 @@ class Encoder {
   JsonObject out_;
 };
 
-/// The document up to its blobs, without the closing brace. It ends with zeros in place of the
-/// target's checksum.
-inline std::string encode_head(const Package& package,
+/// The document up to its blobs, without the closing brace. `blobs` has the numbers of those that
+/// each target uses. Each target's checksum is left as zeros.
+inline std::string encode_head(Packages packages, std::span<const std::vector<std::size_t>> blobs,
                                const std::optional<WeightsRecord>& weights) {
-  Encoder::Shared shared{package.code.kernels, place_for_variants(package)};
+  const Package& package = *packages.front();
+  Encoder::Shared shared{package.code.kernels, place_for_variants(packages)};
   Encoder document(shared);
   JsonObject& out = document.object();
   out.string("format", format_name).integer("version", format_version);
-  document.required("requires", features_of(package, weights.has_value()));
+  document.required("requires", features_of(packages, weights.has_value()));
   if (weights) {
     JsonObject record;
     record.string("file", weights->file).integer("bytes", weights->bytes);
@@ -212,16 +228,32 @@ inline std::string encode_head(const Package& package,
     list_declaration(package.only_function(), false, document);
   }
 
-  Encoder target(shared);
-  list_fields(package, target);
-  if (package.context) {
-    target.required("context", *package.context);
-    target.hexadecimal("context_crc32c", checksum(*package.context));
+  std::vector<std::string> targets;
+  for (const Package* each : packages) {
+    Encoder::Shared own{each->code.kernels, shared.variants_in, package.functions.data(),
+                        blobs[targets.size()].data()};
+    Encoder target(own);
+    list_fields(*each, target);
+    if (each->context) {
+      target.required("context", *each->context);
+      target.hexadecimal("context_crc32c", checksum(*each->context));
+    }
+    target.hexadecimal("crc32c", std::uint32_t{0});
+    targets.push_back(target.object().str());
   }
-  target.hexadecimal("crc32c", std::uint32_t{0});
-  std::string head = out.json("targets", enclose('[', {target.object().str()}, ']')).str();
+  std::string head = out.json("targets", enclose('[', targets, ']')).str();
   head.erase(head.rfind('\n'));
   return head;
+}
+
+/// Where the digits of each target's checksum are in a head. No other key of that name has this
+/// indentation, and no string holds a line break.
+inline std::vector<std::size_t> checksum_places(std::string_view head) {
+  constexpr std::string_view key = "\n      \"crc32c\": \"";
+  std::vector<std::size_t> places;
+  for (auto at = head.find(key); at != std::string_view::npos; at = head.find(key, places.back()))
+    places.push_back(at + key.size());
+  return places;
 }
 
 }  // namespace reprise::inline REPRISE_ABI::detail::file_format

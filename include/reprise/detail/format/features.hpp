@@ -4,6 +4,7 @@
 // file lists only what it uses, so that older releases read as many files as they can.
 
 #include <reprise/detail/format/schema.hpp>
+#include <reprise/detail/program/bodies.hpp>
 #include <reprise/detail/program/package.hpp>
 #include <reprise/dtype.hpp>
 
@@ -22,11 +23,12 @@ enum class Feature : std::uint8_t {
   bundle,           ///< The functions are named, and each has views of the buffers.
   small_floats,     ///< A tensor has an element type that is only stored.
   binary_variants,  ///< Each function's variants are in a blob.
+  control_flow,     ///< A graph has loops or branches.
 };
 
 /// In the order of `Feature`.
-inline constexpr std::array<std::string_view, 5> feature_names{"safetensors", "limits", "bundle",
-                                                               "small_floats", "binary_variants"};
+inline constexpr std::array<std::string_view, 6> feature_names{
+    "safetensors", "limits", "bundle", "small_floats", "binary_variants", "control_flow"};
 
 inline std::string_view name_in_file(Feature feature) {
   return feature_names.at(static_cast<std::size_t>(feature));
@@ -45,24 +47,40 @@ inline bool has_small_floats(const Package& package) {
 }
 
 /// Nodes stay in JSON, where people can read them, while parsing them takes only milliseconds.
-inline VariantsIn place_for_variants(const Package& package) {
+inline VariantsIn place_for_variants(Packages packages) {
   constexpr std::size_t most_in_json = 1000;
   std::size_t nodes = 0;
-  for (const SavedFunction& function : package.functions) {
-    for (const Variant& variant : *function.variants) nodes += variant.first.graph.nodes.size();
+  for (const Package* package : packages) {
+    for (const SavedFunction& function : package->functions) {
+      for (const Variant& variant : *function.variants) nodes += variant.first.graph.nodes.size();
+    }
   }
   return nodes <= most_in_json ? VariantsIn::json : VariantsIn::blobs;
 }
 
-inline std::vector<Feature> features_of(const Package& package, bool has_weights_file) {
+inline bool has_limits(const Package& package) {
+  return package.context && package.context->limits != DeviceLimits{};
+}
+
+inline bool has_control_flow(const Package& package) {
+  return std::ranges::any_of(package.functions, [](const Function& function) {
+    return std::ranges::any_of(*function.variants,
+                               [](const Variant& each) { return has_bodies(each.first.graph); });
+  });
+}
+
+inline std::vector<Feature> features_of(Packages packages, bool has_weights_file) {
+  const auto any = [&](bool (*has)(const Package&)) {
+    return std::ranges::any_of(packages, [&](const Package* package) { return has(*package); });
+  };
   std::vector<Feature> features;
   if (has_weights_file) features.push_back(Feature::safetensors);
-  if (package.context && package.context->limits != DeviceLimits{})
-    features.push_back(Feature::limits);
-  if (package.bundle) features.push_back(Feature::bundle);
-  if (has_small_floats(package)) features.push_back(Feature::small_floats);
-  if (place_for_variants(package) == VariantsIn::blobs)
+  if (any(has_limits)) features.push_back(Feature::limits);
+  if (packages.front()->bundle) features.push_back(Feature::bundle);
+  if (any(has_small_floats)) features.push_back(Feature::small_floats);
+  if (place_for_variants(packages) == VariantsIn::blobs)
     features.push_back(Feature::binary_variants);
+  if (any(has_control_flow)) features.push_back(Feature::control_flow);
   return features;
 }
 

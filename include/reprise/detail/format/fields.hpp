@@ -10,6 +10,7 @@
 //   kernel(index)                 The index of a kernel, with its name for people to read.
 //   blob()                        The number of the blob that holds the record's contents.
 //   nodes(plan)                   A plan's nodes, each with its relocations.
+//   differences(function)         Where its declaration differs from the document's.
 //   variants(function)            A function's variants, or the number of the blob that holds them.
 //   tunings(function)             Hints, which a reader may ignore. They have their own checksum.
 //   sample(function)              A function's sample and its outcomes, if it has one.
@@ -113,6 +114,10 @@ void list_fields(Is<Node> auto& node, auto& field) {
         field.optional("height", op.height, 1);
         field.optional("pitch", op.pitch);
       },
+      [&](Is<ControlOp> auto& op) {
+        field.required("kind", op.kind);
+        field.optional("max_turns", op.max_turns);
+      },
       [](const HostOp&) {});  // the writer refuses host nodes
 }
 
@@ -185,6 +190,7 @@ void list_declaration(Is<SavedFunction> auto& function, bool named, auto& field)
 }
 
 void list_work(Is<SavedFunction> auto& function, auto& field) {
+  field.differences(function);
   field.required("scratch_bytes", function.arena_bytes);
   field.variants(function);
   field.required("variant_of", function.variant_of.runs);

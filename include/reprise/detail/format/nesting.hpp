@@ -80,7 +80,7 @@ class Nesting {
   static constexpr std::uint64_t no_limit = ~std::uint64_t{0};
   static constexpr std::array<List, 16> lists{{
       {Place::document, "functions", Place::declaration, limits::functions},
-      {Place::document, "targets", Place::target, no_limit},
+      {Place::document, "targets", Place::target, limits::targets},
       {Place::document, "blobs", Place::blob, no_limit},
       {Place::signature, "dims", Place::other, limits::dims},
       {Place::signature, "inputs", Place::other, limits::parameters},

@@ -12,52 +12,76 @@
 #include <reprise/detail/format/schema.hpp>
 #include <reprise/detail/format/weights_file.hpp>
 #include <reprise/detail/program/package.hpp>
+#include <reprise/detail/program/targets.hpp>
 #include <reprise/detail/program/validate.hpp>
 #include <reprise/error.hpp>
 
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <iterator>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace reprise::inline REPRISE_ABI::detail {
 
-/// An executable's file. Constructors check all but the contents of buffers, which `read` checks as
-/// it decodes them. They throw `FormatError` for contents that are damaged or something else, and
-/// `Error` for a path that cannot be read. The package is a copy, and may outlive the reader.
+/// One target of an executable's file. Opening checks all but the contents of buffers, which `read`
+/// checks as it decodes them. It throws `FormatError` for contents that are damaged or something
+/// else, and `Error` for a path that cannot be read. The package is a copy, and may outlive the
+/// reader.
 ///
 /// The file may be rewritten at any time. Checksums that were read on opening cover all that is
 /// read later, so the reader gives either the contents that it opened or a `FormatError`.
 class FileReader {
  public:
-  explicit FileReader(const std::filesystem::path& path) : name_(text('\'', path.string(), '\'')) {
+  /// Picks one of several targets.
+  using Choose = std::function<std::size_t(std::span<const Target>)>;
+
+  /// Opens every target, or else only the one that is chosen.
+  static std::vector<FileReader> open(const std::filesystem::path& path,
+                                      const Choose& choose = {}) {
+    const std::string name = text('\'', path.string(), '\'');
+    ByteSource source;
     try {
-      file_ = ByteSource(path);
+      source = ByteSource(path);
     } catch (const Error& error) {
-      throw Error(text("cannot load ", name_, ": ", error.what(),
+      throw Error(text("cannot load ", name, ": ", error.what(),
                        "; give the path of a file that Executable::save wrote"));
     }
-    naming_file([&] {
-      read_document();
-      if (weights_record_) weights_.emplace(path, *weights_record_);
-    });
-  }
-
-  /// `bytes` must outlive the reader.
-  explicit FileReader(std::span<const std::byte> bytes)
-      : name_(text("the ", counted(bytes.size(), "byte"), " given as a file")), file_(bytes) {
-    naming_file([&] { read_document(); });
-    if (weights_record_) {
-      refuse(text("its weights are in the file '", weights_record_->file,
-                  "' beside it; load it by its path, or save it without safetensors"));
+    std::vector<FileReader> targets = FileReader(name, source).read_document(choose);
+    if (const auto& record = targets.front().weights_record_) {
+      targets.front().naming_file([&] { targets.front().weights_.emplace(path, *record); });
+      for (FileReader& other : std::span(targets).subspan(1))
+        other.weights_ = targets.front().weights_;
     }
+    return targets;
   }
 
+  /// `bytes` must outlive the readers.
+  static std::vector<FileReader> open(std::span<const std::byte> bytes, const Choose& choose = {}) {
+    const FileReader file(text("the ", counted(bytes.size(), "byte"), " given as a file"),
+                          ByteSource(bytes));
+    std::vector<FileReader> targets = file.read_document(choose);
+    if (const auto& record = targets.front().weights_record_) {
+      file.refuse(text("its weights are in the file '", record->file,
+                       "' beside it; load it by its path, or save it without safetensors"));
+    }
+    return targets;
+  }
+
+  /// Both open the first target.
+  explicit FileReader(const std::filesystem::path& path)
+      : FileReader(std::move(open(path).front())) {}
+  explicit FileReader(std::span<const std::byte> bytes)
+      : FileReader(std::move(open(bytes).front())) {}
+
+  /// The file, as messages name it.
+  [[nodiscard]] const std::string& name() const noexcept { return name_; }
   [[nodiscard]] const Package& package() const noexcept { return package_; }
 
   /// Empty unless the weights are in a file of their own.
@@ -87,6 +111,8 @@ class FileReader {
   }
 
  private:
+  FileReader(std::string name, ByteSource file) : name_(std::move(name)), file_(std::move(file)) {}
+
   template <class Step>
   void naming_file(Step step) const {
     try {
@@ -97,38 +123,58 @@ class FileReader {
     }
   }
 
-  void read_document() {
+  [[nodiscard]] std::vector<FileReader> read_document(const Choose& choose) const {
+    std::vector<FileReader> targets;
     const auto attempt = [&](file_format::Ends ends) {
       file_format::Document document(file_, ends);
-      file_format::reporting_damage([&] { read_first_target(document); });
-      return document.all_lifted_taken();
+      targets = file_format::reporting_damage([&] { return read_targets(document, choose); });
+      return document.all_base64_taken();
     };
-    constexpr std::size_t worth_predicting = 16384;
-    try {
-      if (file_.size() >= worth_predicting && attempt(file_format::Ends::predicted)) return;
-    } catch (const FormatError&) {
-      // A wrong prediction may have caused the error, so try again by searching.
-    }
-    attempt(file_format::Ends::searched);
+    naming_file([&] {
+      constexpr std::size_t worth_predicting = 16384;
+      try {
+        if (file_.size() >= worth_predicting && attempt(file_format::Ends::predicted)) return;
+      } catch (const FormatError&) {
+        // A wrong prediction may have caused the error, so try again by searching.
+      }
+      attempt(file_format::Ends::searched);
+    });
+    return targets;
   }
 
-  void read_first_target(file_format::Document& document) {
+  std::vector<FileReader> read_targets(file_format::Document& document,
+                                       const Choose& choose) const {
     const file_format::JsonValue root = document.root();
-    const std::vector<file_format::JsonValue> targets = root["targets"].items();
+    std::vector<file_format::JsonValue> targets = root["targets"].items();
     if (targets.empty()) root["targets"].refuse("is empty");
-    const file_format::JsonValue target = targets.front();
+    const bool is_alone = targets.size() == 1;
+    const bool reads_all = is_alone || !choose;
+    if (!reads_all)
+      targets = {targets.at(choose(root["targets"].list(file_format::decode_target)))};
 
-    package_ = file_format::decode_package(document, target);
-    weights_record_.reset();
-    if (document.lists(file_format::Feature::safetensors)) {
-      weights_record_ = file_format::decode_weights_record(root["weights"]);
-    }
+    FileReader blank = *this;
+    if (document.lists(file_format::Feature::safetensors))
+      blank.weights_record_ = file_format::decode_weights_record(root["weights"]);
     const std::vector<file_format::Blob> all =
-        file_format::list_blobs(document, weights_record_ ? weights_record_->bytes : 0);
-    const std::vector<file_format::Blob> used = file_format::blobs_of(target, all, document);
+        file_format::list_blobs(document, blank.weights_record_ ? blank.weights_record_->bytes : 0);
+    std::vector<FileReader> readers(targets.size(), blank);
+    std::vector<bool> is_used(all.size());
+    for (std::size_t i = 0; i < targets.size(); ++i) {
+      readers[i].package_ = file_format::decode_package(document, targets[i]);
+      const std::vector<file_format::Blob> used = file_format::blobs_of(targets[i], all, document);
+      readers[i].read_target(document, targets[i], used, is_alone);
+      for (const file_format::Blob& blob : used) is_used[blob.index] = true;
+    }
+    if (reads_all) check_unused(all, is_used);
+    return readers;
+  }
+
+  /// Checks the package, and gives it what the blobs hold.
+  void read_target(const file_format::Document& document, file_format::JsonValue target,
+                   const std::vector<file_format::Blob>& used, bool is_alone) {
     require_checksum(target, target["crc32c"],
                      file_format::checksum(package_, used, document.variants_in()));
-    if (package_.context || document.lists(file_format::Feature::limits) ||
+    if (package_.context || (is_alone && document.lists(file_format::Feature::limits)) ||
         target.find("context_crc32c")) {
       const file_format::JsonValue context = target["context"];  // throws if it is missing
       require_checksum(context, target["context_crc32c"], file_format::checksum(*package_.context));
@@ -150,7 +196,6 @@ class FileReader {
 
     validate(package_);
     check_buffer_sizes();
-    check_unused(all, used);
   }
 
   static void require_checksum(file_format::JsonValue record, file_format::JsonValue saved,
@@ -160,9 +205,7 @@ class FileReader {
   }
 
   void check_unused(const std::vector<file_format::Blob>& all,
-                    const std::vector<file_format::Blob>& used) const {
-    std::vector<bool> is_used(all.size());
-    for (const file_format::Blob& blob : used) is_used[blob.index] = true;
+                    const std::vector<bool>& is_used) const {
     Bytes piece;
     for (const file_format::Blob& blob : all) {
       if (is_used[blob.index]) continue;

@@ -63,12 +63,13 @@ inline std::string safetensors_header(const std::vector<Buffer>& buffers,
     return json_array(items, [](auto number) { return std::to_string(number); });
   };
 
+  std::set<std::string_view> given;  // targets may each have a weight of one name
   JsonObject tensors;
   std::uint64_t offset = 0;
   for (const std::size_t i : order) {
     const Buffer& buffer = buffers[i];
     std::string name = buffer.name;
-    if (name.empty() || name == reserved) {
+    if (name.empty() || name == reserved || !given.insert(buffer.name).second) {
       name = text("buffer.", i);
       while (taken.contains(name)) name += '_';
     }

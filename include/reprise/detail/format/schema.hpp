@@ -9,6 +9,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -26,12 +27,17 @@ inline constexpr std::size_t max_chunk_bytes = std::size_t{3} << 20;
 
 inline constexpr std::string_view weights_extension = ".safetensors";
 
-// In the order of `Source`, `Role` and `Origin`.
+// In the order of `Source`, `Role`, `Origin` and `Control`.
 inline constexpr std::array<std::string_view, 7> source_names{
     "input", "scalar_high", "output", "scratch", "buffer", "seed", "draw"};
 inline constexpr std::array<std::string_view, 3> role_names{"weight", "state", "scratch"};
 inline constexpr std::array<std::string_view, 3> origin_names{"declared", "library", "undeclared"};
+inline constexpr std::array<std::string_view, 5> control_names{"while", "end_while", "if", "else",
+                                                               "end_if"};
 
+inline std::string_view name_in_file(Control kind) {
+  return control_names.at(static_cast<std::size_t>(kind));
+}
 inline std::string_view name_in_file(Source source) {
   return source_names.at(static_cast<std::size_t>(source));
 }
@@ -47,12 +53,16 @@ constexpr bool has_index(Source source) {
 }
 
 /// One node of each kind that a file can hold, in the order of `Node::op`.
-inline const std::array<Node, 4>& blank_nodes() {
-  static const std::array<Node, 4> kinds{{{EmptyOp{}}, {KernelOp{}}, {CopyOp{}}, {FillOp{}}}};
+inline const std::array<Node, 5>& blank_nodes() {
+  static const std::array<Node, 5> kinds{
+      {{EmptyOp{}}, {KernelOp{}}, {CopyOp{}}, {FillOp{}}, {ControlOp{}}}};
   static_assert(kinds.size() + 1 == std::variant_size_v<decltype(Node::op)>,
                 "reprise: list every kind of node but the host's");
   return kinds;
 }
+
+/// The targets of one file.
+using Packages = std::span<const Package* const>;
 
 /// Where a file has its functions' variants.
 enum class VariantsIn : std::uint8_t { json, blobs };

@@ -7,6 +7,7 @@
 #include <reprise/detail/base/bytes.hpp>
 #include <reprise/detail/base/crc32c.hpp>
 #include <reprise/detail/base/text.hpp>
+#include <reprise/detail/base/wrong_file.hpp>
 #include <reprise/detail/format/document.hpp>
 #include <reprise/detail/format/json_value.hpp>
 #include <reprise/detail/format/schema.hpp>
@@ -83,11 +84,9 @@ class WeightsFile {
   }
 
   void check_against(const WeightsRecord& record) const {
-    if (is_lfs_pointer(file_)) {
-      throw FormatError(text("its weights file '", path_.string(),
-                             "' is a Git LFS pointer, not the file itself; run 'git lfs pull'"));
-    }
     if (file_.size() != record.bytes) {
+      if (const auto problem = stand_in_problem(file_))
+        throw FormatError(text("its weights file '", path_.string(), "' ", *problem));
       refuse(text("has ", counted(file_.size(), "byte"), ", not ", record.bytes));
     }
     if (header_checksum() != record.header_crc32c) refuse("has a header that was changed");

@@ -4,7 +4,7 @@
 #include <reprise/detail/base/bytes.hpp>
 #include <reprise/detail/base/text.hpp>
 #include <reprise/detail/cubin/cubin.hpp>
-#include <reprise/detail/format/binary_variants.hpp>
+#include <reprise/detail/format/blob_order.hpp>
 #include <reprise/detail/format/blob_writer.hpp>
 #include <reprise/detail/format/checksum.hpp>
 #include <reprise/detail/format/encode.hpp>
@@ -23,17 +23,27 @@
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <numeric>
 #include <optional>
 #include <span>
 #include <string>
 #include <utility>
+#include <variant>
 #include <vector>
 
 namespace reprise::inline REPRISE_ABI::detail {
 
-/// Fills `out`, which is never empty, with the bytes of `Package::buffers[buffer]` from `offset`.
+/// Fills `out`, which is never empty, with the bytes of a buffer from `offset`.
 using ReadBuffer =
     std::function<void(std::size_t buffer, std::uint64_t offset, std::span<std::byte> out)>;
+
+/// The buffers of a file, of which several targets may have the same one.
+struct StoredBuffers {
+  std::vector<Buffer> buffers;
+  /// For each target, the place here of each of its buffers. No target has one twice.
+  std::vector<std::vector<std::size_t>> places;
+  ReadBuffer read;
+};
 
 struct WriteOptions {
   bool safetensors = false;  ///< Puts the weights in a file of their own, beside the JSON.
@@ -43,9 +53,9 @@ namespace file_format {
 
 /// Loading pins a chunk's worth of memory for each thread, and has a fixed cost for each chunk. So
 /// chunks grow with the file, from 192 KiB to 1.5 MiB.
-inline std::size_t chunk_bytes_for(const Package& package) {
+inline std::size_t chunk_bytes_for(const std::vector<Buffer>& buffers) {
   std::uint64_t total = 0;
-  for (const Buffer& buffer : package.buffers) {
+  for (const Buffer& buffer : buffers) {
     if (buffer.role != Role::scratch) total += buffer.bytes();
   }
   return zero_block_bytes * std::clamp<std::uint64_t>(std::bit_floor(total >> 25), 4, 32);
@@ -82,30 +92,31 @@ auto naming_path(const std::filesystem::path& path, Step step) {
 }
 
 /// Writes the document. The buffers in `weights` are in the weights file already.
-inline void write_document(AtomicFile& file, const std::string& head, const Package& package,
-                           const ReadBuffer& read_buffer,
-                           const std::map<std::size_t, Blob>& weights) {
+inline void write_document(AtomicFile& file, Packages packages, const StoredBuffers& stored,
+                           const std::optional<WrittenWeights>& weights) {
+  const BlobOrder order(packages, stored.places, stored.buffers.size());
+  const std::string head =
+      encode_head(packages, order.used(), weights ? std::optional(weights->record) : std::nullopt);
   const DocumentSize extent = scan(head + '}', Ends::searched).extent;  // as a reader will
   file.append(head);
-  BlobWriter blobs(file, extent, chunk_bytes_for(package));
-  for (const Module& module : package.code.modules) blobs.add(*module.image);
-  for (std::size_t i = 0; i < package.buffers.size(); ++i) {
-    if (const auto weight = weights.find(i); weight != weights.end()) {
-      blobs.add_weight(weight->second);
-      continue;
-    }
-    blobs.add_buffer(package.buffers[i].bytes(),
-                     [&](std::uint64_t at, std::span<std::byte> out) { read_buffer(i, at, out); });
-  }
-  const VariantsIn variants_in = place_for_variants(package);
-  for (const SavedFunction& function : package.functions) {
-    if (variants_in == VariantsIn::blobs) blobs.add(BinaryEncoder::encode(*function.variants));
-    for_each_sample_blob(function, [&](const Bytes& bytes) { blobs.add(bytes); });
-  }
+  BlobWriter writer(file, extent, chunk_bytes_for(stored.buffers));
+  const auto add_buffer = [&](std::size_t i) {
+    if (weights && weights->blobs.contains(i)) return writer.add_weight(weights->blobs.at(i));
+    writer.add_buffer(stored.buffers[i].bytes(),
+                      [&](std::uint64_t at, std::span<std::byte> out) { stored.read(i, at, out); });
+  };
+  for (const BlobOrder::Contents& contents : order.contents())
+    std::visit(Overloaded{[&](const Bytes* bytes) { writer.add(*bytes); }, add_buffer}, contents);
 
-  // The target's checksum covers the blobs' checksums, so it is known only now.
-  const std::uint32_t crc = checksum(package, std::move(blobs).finish(), variants_in);
-  file.overwrite(head.rfind(hex(0, 8)), hex(crc, 8));
+  // A target's checksum covers its blobs' checksums, so it is known only now.
+  const std::vector<Blob> all = std::move(writer).finish();
+  const std::vector<std::size_t> places = checksum_places(head);
+  for (std::size_t i = 0; i < packages.size(); ++i) {
+    std::vector<Blob> used;
+    for (const std::size_t blob : order.used()[i]) used.push_back(all[blob]);
+    file.overwrite(places.at(i),
+                   hex(checksum(*packages[i], used, place_for_variants(packages)), 8));
+  }
 }
 
 }  // namespace file_format
@@ -114,28 +125,36 @@ inline void write_document(AtomicFile& file, const std::string& head, const Pack
 /// `path` stays whole, and so do its weights. Throws `CaptureError` for a host node,
 /// `ArgumentError` for text that is not UTF-8, `FormatError` for a package that is invalid or past
 /// a limit, `Error` if the system refuses, and whatever `read_buffer` throws.
-inline void write_file(const std::filesystem::path& path, const Package& package,
-                       const ReadBuffer& read_buffer, const WriteOptions& options = {}) {
+inline void write_targets(const std::filesystem::path& path, file_format::Packages packages,
+                          const StoredBuffers& stored, const WriteOptions& options) {
   using namespace file_format;
-  naming_path(path, [&] { check_savable(package); });
+  for (const Package* package : packages) naming_path(path, [&] { check_savable(*package); });
 
   std::optional<AtomicFile> weights_file;
-  WrittenWeights weights;
-  const std::vector<std::size_t> order = weights_in_order(package.buffers);
+  std::optional<WrittenWeights> weights;
+  const std::vector<std::size_t> order = weights_in_order(stored.buffers);
   if (options.safetensors && !order.empty()) {
     const auto header =
-        naming_path(path, [&] { return safetensors_header(package.buffers, order); });
-    weights = write_safetensors(weights_file.emplace(path), header, package.buffers, order,
-                                chunk_bytes_for(package), read_buffer);
+        naming_path(path, [&] { return safetensors_header(stored.buffers, order); });
+    weights = write_safetensors(weights_file.emplace(path), header, stored.buffers, order,
+                                chunk_bytes_for(stored.buffers), stored.read);
   }
-  const auto record = weights_file ? std::optional(weights.record) : std::nullopt;
-  const std::string head = naming_path(path, [&] { return encode_head(package, record); });
   AtomicFile file(path);
-  naming_path(path, [&] { write_document(file, head, package, read_buffer, weights.blobs); });
+  naming_path(path, [&] { write_document(file, packages, stored, weights); });
   // A weights file is named for its contents, so committing it first leaves the earlier document
   // and its weights intact.
-  if (weights_file) weights_file->commit_as(weights.record.file);
+  if (weights_file && weights) weights_file->commit_as(weights->record.file);
   file.commit();
+}
+
+/// The same for a file of one target.
+inline void write_file(const std::filesystem::path& path, const Package& package,
+                       const ReadBuffer& read_buffer, const WriteOptions& options = {}) {
+  StoredBuffers stored{
+      package.buffers, {std::vector<std::size_t>(package.buffers.size())}, read_buffer};
+  std::iota(stored.places[0].begin(), stored.places[0].end(), std::size_t{0});
+  const Package* const only = &package;
+  write_targets(path, {&only, 1}, stored, options);
 }
 
 }  // namespace reprise::inline REPRISE_ABI::detail

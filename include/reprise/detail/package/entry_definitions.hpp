@@ -1,6 +1,7 @@
 #pragma once
 
 #include <reprise/detail/base/config.hpp>
+#include <reprise/detail/format/merger.hpp>
 #include <reprise/detail/format/reader.hpp>
 #include <reprise/detail/package/clone.hpp>
 #include <reprise/detail/package/entry.hpp>
@@ -14,21 +15,40 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <utility>
+#include <vector>
 
 namespace reprise::inline REPRISE_ABI::detail {
 
-inline OpenFile with_all_functions(const std::shared_ptr<const FileReader>& reader) {
-  return {reader, &reader->package(), reader->package().functions};
+inline OpenFile with_all_functions(std::vector<FileReader> readers) {
+  std::vector<OpenTarget> targets;
+  for (FileReader& each : readers) {
+    const auto reader = std::make_shared<const FileReader>(std::move(each));
+    targets.push_back({reader, &reader->package()});
+  }
+  return {targets.front(), targets.front().package->functions, targets};
 }
 
 // NOLINTBEGIN(misc-definitions-in-headers): they are inline, or else src/ compiles them once
 
-REPRISE_DETAIL_ENTRY OpenFile open_file(const std::filesystem::path& path) {
-  return with_all_functions(std::make_shared<const FileReader>(path));
+REPRISE_DETAIL_ENTRY OpenFile open_file(const std::filesystem::path& path,
+                                        const ChooseTarget& choose) {
+  return with_all_functions(FileReader::open(path, choose));
 }
 
-REPRISE_DETAIL_ENTRY OpenFile open_file(std::span<const std::byte> bytes) {
-  return with_all_functions(std::make_shared<const FileReader>(bytes));
+REPRISE_DETAIL_ENTRY OpenFile open_file(std::span<const std::byte> bytes,
+                                        const ChooseTarget& choose) {
+  return with_all_functions(FileReader::open(bytes, choose));
+}
+
+REPRISE_DETAIL_ENTRY void merge_files(std::span<const std::filesystem::path> files,
+                                      const std::filesystem::path& path) {
+  if (files.empty()) throw ArgumentError("merge was given no files");
+  file_format::Merger merger;
+  for (const std::filesystem::path& file : files) {
+    for (FileReader& target : FileReader::open(file)) merger.add(std::move(target));
+  }
+  merger.write(path);
 }
 
 REPRISE_DETAIL_ENTRY std::filesystem::path weights_path_of(const OpenFile& file) {
@@ -63,7 +83,8 @@ void PackageEntry<B>::save_bundle(const Members<B>& members, const std::filesyst
 
 template <Backend B>
 Engines<B> PackageEntry<B>::load(const OpenFile& file, const LoadRequest& request) {
-  return load_engines<B>(*file.reader, file.functions, request);
+  const OpenFile best = file.only(file.targets[best_target_for<B>(file.devices(), request)]);
+  return load_engines<B>(*best.reader, best.functions, request);
 }
 
 template <Backend B>

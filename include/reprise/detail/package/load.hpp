@@ -16,24 +16,6 @@
 
 namespace reprise::inline REPRISE_ABI::detail {
 
-/// Throws `IncompatibleDevice` unless a package suits a device of this architecture and size.
-inline void require_fit(const Package& package, const std::string& device,
-                        const std::string& architecture, int multiprocessors, bool allow_fewer) {
-  if (package.target != architecture) {
-    throw IncompatibleDevice(text("the file was saved for ", package.target, ", but ", device,
-                                  " is ", architecture, "; load it on ", package.target,
-                                  ", or compile and save it again here"));
-  }
-  if (allow_fewer || !package.context ||
-      std::cmp_greater_equal(multiprocessors, package.context->multiprocessors))
-    return;
-  throw IncompatibleDevice(
-      text("the file was saved on a GPU with ", package.context->multiprocessors,
-           " multiprocessors, but ", device, " has ", multiprocessors,
-           ", so a kernel whose blocks wait for each other could hang; compile and save it again "
-           "here, or set LoadOptions::fewer_multiprocessors if none does"));
-}
-
 /// Replays the sample of an engine that nobody else knows yet, in `arena` if that has storage.
 template <Backend B>
 SampleResult<B> check_sample(const FileReader& file, const Engine<B>& engine,
@@ -95,9 +77,6 @@ Engines<B> load_engines(const FileReader& file, std::span<const SavedFunction> f
   Scope<B>::forbid_waiting();
   const Package& package = file.package();
   const int device = request.device;
-  require_fit(package, text(B::name, ':', device), B::architecture(device),
-              B::multiprocessors(device), request.fewer_multiprocessors);
-
   const typename B::OnDevice on(device);
   if (package.context && package.context->limits != DeviceLimits{}) {
     const auto no_captures = StreamRegistry<B>::hold_off_captures();

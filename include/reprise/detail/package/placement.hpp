@@ -47,9 +47,9 @@ std::vector<View<B>> allocate_buffers(const std::vector<Buffer>& buffers,
     const Buffer& buffer = buffers[i];
     if (wanted[i] && !buffer.variable) clusters.push_back({buffer.address, buffer.bytes()});
   }
-  clusters = merged(std::move(clusters), B::page_bytes);
+  if (!clusters.empty()) clusters = merged(std::move(clusters), B::page_bytes(device));
   require_room<B>(clusters, device);
-  // CUDA's regions of addresses lie terabytes apart, which is too much to reserve.
+  // CUDA's regions of addresses lie terabytes apart, and no free place may have room for both.
   constexpr std::uint64_t farthest = std::uint64_t{1} << 38;
   const std::vector<Range> groups = merged(clusters, farthest);
   std::vector<std::shared_ptr<std::byte>> memory;

@@ -23,11 +23,13 @@
 
 namespace reprise::inline REPRISE_ABI::detail {
 
+/// The bits of an address. Some code keeps a tag in the rest.
+inline constexpr Address untagged = (Address{1} << 48) - 1;
+
 /// Whether a word is close enough to a region to be a pointer from it, perhaps with a tag in its
 /// top 16 bits. One that is not may still move with the region: its low half may be left over from
 /// a pointer, under a 32-bit scalar that a relocation would spoil.
 inline bool is_within_reach(const Region& region, Address word) {
-  constexpr Address untagged = (Address{1} << 48) - 1;
   constexpr std::uint64_t reach = std::uint64_t{1} << 31;
   return std::min(region.distance_to(word), region.distance_to(word & untagged)) < reach;
 }
@@ -55,29 +57,34 @@ inline std::vector<Link> find_links(const Trace& a, const Trace& b) {
     // Regions are disjoint, so the nearest is one of the two around the address.
     const auto alike = std::ranges::equal_range(moves, distance, {}, &Move::distance);
     if (alike.empty()) return;
-    const auto after = std::ranges::upper_bound(alike, value, {}, &Move::from);
+    const auto after = std::ranges::upper_bound(alike, value & untagged, {}, &Move::from);
     const std::array around{(after == alike.begin() ? after : after - 1)->region,
                             (after == alike.end() ? after - 1 : after)->region};
     const std::uint32_t nearest = std::ranges::min(around, {}, [&](std::uint32_t i) {
-      return std::pair(a.regions()[i].distance_to(value), i);
+      return std::pair(a.regions()[i].distance_to(value & untagged), i);
     });
     if (is_within_reach(a.regions()[nearest], value)) links.push_back({word, nearest});
   });
   return links;
 }
 
-/// The first kernel node that got other numbers in `b` than in `a`, apart from its links.
+/// Whether a node is a kernel that got other numbers in `b` than in `a`, apart from its links.
+inline bool is_unsteady(std::uint32_t node, const Trace& a, const Trace& b,
+                        std::span<const Link> links) {
+  const Bytes& first = a.graph.nodes[node].params;
+  const Bytes& second = b.graph.nodes[node].params;
+  for (std::uint32_t at = 0; at < first.size() && kernel_op(a.graph.nodes[node]) != nullptr; ++at) {
+    if (first[at] != second[at] &&
+        !std::ranges::binary_search(links, Word{node, at / 8 * 8}, {}, &Link::word))
+      return true;
+  }
+  return false;
+}
+
 inline std::optional<std::uint32_t> first_unsteady_node(const Trace& a, const Trace& b,
                                                         std::span<const Link> links) {
   for (std::uint32_t n = 0; n < a.graph.nodes.size(); ++n) {
-    const Bytes& first = a.graph.nodes[n].params;
-    const Bytes& second = b.graph.nodes[n].params;
-    if (kernel_op(a.graph.nodes[n]) == nullptr) continue;
-    for (std::uint32_t at = 0; at < first.size(); ++at) {
-      if (first[at] != second[at] &&
-          !std::ranges::binary_search(links, Word{n, at / 8 * 8}, {}, &Link::word))
-        return n;
-    }
+    if (is_unsteady(n, a, b, links)) return n;
   }
   return std::nullopt;
 }

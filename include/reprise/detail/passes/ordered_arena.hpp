@@ -5,6 +5,7 @@
 
 #include <reprise/detail/passes/arena.hpp>
 #include <reprise/detail/passes/reorder.hpp>
+#include <reprise/detail/program/bodies.hpp>
 #include <reprise/detail/program/footprint.hpp>
 #include <reprise/detail/program/precedence.hpp>
 #include <reprise/detail/program/schedule.hpp>
@@ -37,10 +38,17 @@ inline std::vector<std::uint64_t> times_of_capture(const Schedule& captured) {
 /// yet.
 inline TemporaryUsers users_of(std::span<const Allocation> temporaries, const Schedule& captured,
                                std::span<const Footprint> footprints) {
+  const Bodies bodies(captured.graph);
   TemporaryUsers direct(temporaries.size());
   for (const Use& use : captured.uses) {
     const Allocation& allocation = captured.allocations[use.allocation];
-    if (allocation.source == Source::arena) direct[allocation.index].push_back(use.word.node);
+    if (allocation.source != Source::arena) continue;
+    std::vector<std::uint32_t>& nodes = direct[allocation.index];
+    nodes.push_back(use.word.node);
+    if (bodies[use.word.node].depth <= allocation.lifetime.depth) continue;
+    // It was made outside this body, and so may carry values from each turn to the next.
+    const std::uint32_t around = bodies.statement_of(use.word.node, allocation.lifetime.depth);
+    nodes.insert(nodes.end(), {around, bodies[around].last});
   }
   if (std::ranges::none_of(footprints, &Footprint::unbounded)) return direct;
 

@@ -48,6 +48,8 @@ struct Recipe {
 namespace kept {
 inline constexpr const char* hidden_pointer = "a kernel has a pointer that reprise cannot see";
 inline constexpr const char* overlap = "nodes on parallel branches may wait for each other";
+inline constexpr const char* beside_body =
+    "it has a loop or a branch, and parallel work that must stay parallel";
 inline constexpr const char* fastest = "no other schedule was faster";
 inline constexpr const char* scratch = "other schedules need too much scratch";
 inline constexpr const char* too_large = "it has more than 20,000 nodes";

@@ -2,6 +2,7 @@
 
 // The pass that gives a schedule's nodes other edges.
 
+#include <reprise/detail/program/bodies.hpp>
 #include <reprise/detail/program/graph.hpp>
 #include <reprise/detail/program/precedence.hpp>
 #include <reprise/detail/program/schedule.hpp>
@@ -39,6 +40,7 @@ inline NodeOrder widest_order(std::size_t nodes, std::vector<Edge> dependencies)
   return order;
 }
 
+/// Each marker must keep its order with all other nodes, so that no node enters or leaves a body.
 inline Schedule reordered(const Schedule& before, const NodeOrder& order) {
   Schedule after = before;
   for (std::size_t node = 0; node < order.numbers.size(); ++node) {
@@ -46,6 +48,7 @@ inline Schedule reordered(const Schedule& before, const NodeOrder& order) {
     after.origins[order.numbers[node]] = before.origins[node];
   }
   after.graph.edges = order.edges;
+  if (has_bodies(after.graph)) after.graph.edges = enclosed_edges(after.graph, Bodies(after.graph));
   for (Use& use : after.uses) use.word.node = order.numbers[use.word.node];
   std::ranges::sort(after.uses, {}, &Use::word);
   return after;

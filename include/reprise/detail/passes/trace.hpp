@@ -27,6 +27,8 @@ struct Region {
   Range range{};
   Lifetime lifetime{};
   bool only_data = false;  ///< As in `Allocation`.
+  /// How many temporaries its body, or else the function, had made before it.
+  std::uint32_t place_in_body = 0;
 
   /// 0 for an address inside, or just past the end.
   [[nodiscard]] std::uint64_t distance_to(Address address) const {
@@ -75,6 +77,14 @@ class Trace {
   [[nodiscard]] std::optional<std::uint32_t> region_at(Address address) const {
     for (const std::uint32_t i : index_.overlapping({address, 1})) {
       if (regions_[i].range.contains(address)) return i;
+    }
+    return std::nullopt;
+  }
+
+  /// The region that starts at an address, even if it is empty.
+  [[nodiscard]] std::optional<std::uint32_t> region_from(Address base) const {
+    for (const std::uint32_t i : index_.overlapping({base, 1})) {
+      if (regions_[i].range.base == base) return i;
     }
     return std::nullopt;
   }

@@ -30,6 +30,7 @@ inline std::optional<std::uint64_t> small_transfer_bytes(const Node& node) {
       [](const KernelOp&) { return std::uint64_t{0}; },
       [](const CopyOp& op) { return op.height * op.depth == 1 ? op.width : 0; },
       [](const FillOp& op) { return op.height == 1 ? op.width * op.element_bytes : 0; },
+      [](const ControlOp&) { return std::uint64_t{0}; },
       [](const HostOp&) { return std::uint64_t{0}; });
   return bytes != 0 && bytes <= most ? std::optional(bytes) : std::nullopt;
 }
@@ -69,7 +70,7 @@ inline Schedule with_transfer_kernels(Schedule schedule, std::span<const std::ui
     const std::uint32_t kernel = visit_op(
         node, [](const EmptyOp&) { return 0U; }, [](const KernelOp& op) { return op.kernel; },
         [&](const CopyOp&) { return kernels.copy; }, repeat_value,
-        [](const HostOp&) { return 0U; });
+        [](const ControlOp&) { return 0U; }, [](const HostOp&) { return 0U; });
     node.op = KernelOp{kernel, {grid, 1, 1}, {block, 1, 1}};
     node.params.resize(24);
     write_at(node.params, 16, bytes);

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <concepts>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -70,6 +71,30 @@ struct FillOp {
   bool operator==(const FillOp&) const = default;
 };
 
+enum class Control : std::uint8_t {
+  loop,       ///< Opens the body of a `while_loop`.
+  repeat,     ///< Closes it.
+  branch,     ///< Opens the first body of an `if_else`.
+  otherwise,  ///< Closes that, and opens the second.
+  join,       ///< Closes the last of them.
+  // Only a rehearsal has these.
+  skipped,  ///< The body that has just opened was not called.
+  again,    ///< The body that was just called is called once more.
+};
+
+/// A marker. The nodes whose numbers lie between two markers are a body. Those that decide have the
+/// address of a one-byte flag as a parameter, and a loop's two then have that of a 4-byte counter.
+struct ControlOp {
+  Control kind = Control::loop;
+  std::uint32_t max_turns = 0;  ///< 0 but for `loop`.
+
+  [[nodiscard]] std::size_t param_bytes() const {
+    if (kind == Control::loop || kind == Control::repeat) return 16;
+    return kind == Control::branch ? 8 : 0;
+  }
+  bool operator==(const ControlOp&) const = default;
+};
+
 /// Calls the host. The parameters are two words: a function, then its argument.
 /// Never saved.
 struct HostOp {
@@ -79,7 +104,7 @@ struct HostOp {
 /// Every address that a node uses is in `params`, so one kind of relocation
 /// serves all nodes.
 struct Node {
-  std::variant<EmptyOp, KernelOp, CopyOp, FillOp, HostOp> op;
+  std::variant<EmptyOp, KernelOp, CopyOp, FillOp, ControlOp, HostOp> op;
   Bytes params{};
   bool operator==(const Node&) const = default;
 };
@@ -92,6 +117,8 @@ template <class... Cases>
 struct Overloaded : Cases... {
   using Cases::operator()...;
 };
+template <class... Cases>
+Overloaded(Cases...) -> Overloaded<Cases...>;
 
 /// Calls the one of `cases` that takes the node's kind of operation. Every kind needs a case of its
 /// own, so a new kind does not compile until each visitor says what to do with it.
@@ -110,10 +137,19 @@ auto* kernel_op(MaybeConstNode& node) {
   return visit_op(
       node, [&](const EmptyOp&) { return none; }, [](Op& op) { return &op; },
       [&](const CopyOp&) { return none; }, [&](const FillOp&) { return none; },
-      [&](const HostOp&) { return none; });
+      [&](const ControlOp&) { return none; }, [&](const HostOp&) { return none; });
 }
 
-/// The parameters of a copy, fill or host node.
+/// The marker that a node is, or null.
+inline const ControlOp* control_op(const Node& node) {
+  const ControlOp* const none = nullptr;
+  return visit_op(
+      node, [&](const EmptyOp&) { return none; }, [&](const KernelOp&) { return none; },
+      [&](const CopyOp&) { return none; }, [&](const FillOp&) { return none; },
+      [](const ControlOp& op) { return &op; }, [&](const HostOp&) { return none; });
+}
+
+/// The parameters of a copy, a fill, a loop's marker or a host node.
 inline Bytes two_words(std::uint64_t first, std::uint64_t second) {
   Bytes params(16);
   write_at(params, 0, first);

@@ -19,6 +19,7 @@ inline constexpr std::uint64_t nesting = 64;
 
 /// The number of functions in a bundle, saved or not.
 inline constexpr std::uint64_t functions = 1024;
+inline constexpr std::uint64_t targets = 64;
 inline constexpr std::uint64_t dims = 1024;
 /// The number of inputs, and separately of outputs.
 inline constexpr std::uint64_t parameters = 16384;
@@ -28,6 +29,9 @@ inline constexpr std::uint64_t buffers = 1 << 20;
 inline constexpr std::uint64_t variants = 65536;
 /// The number of nodes in one variant.
 inline constexpr std::uint64_t nodes = 1 << 20;
+
+/// How deeply the bodies of loops and branches nest, saved or not.
+inline constexpr std::uint32_t bodies = 8;
 
 /// The length of a function's name.
 inline constexpr std::uint64_t function_name_bytes = 128;

@@ -44,6 +44,10 @@ inline NodeTraits traits_of(const Node& node) {
         return NodeTraits{"copy", "a copy", false, 16, Effect::write, Effect::read, reach};
       },
       [](const FillOp&) { return NodeTraits{"fill", "a memset", false, 8, Effect::write}; },
+      [](const ControlOp& op) {
+        return NodeTraits{"control",        "a loop or a branch", false,
+                          op.param_bytes(), Effect::read,         Effect::write};
+      },
       [](const HostOp&) { return NodeTraits{"host", "a host callback", true}; });
 }
 

@@ -24,6 +24,7 @@ struct Lifetime {
   std::uint64_t born_on = 0;  ///< A stream's id.
   /// The id of a stream that is ordered after all work on it; 0 if there is none.
   std::uint64_t died_on = 0;
+  std::uint32_t depth = 0;  ///< How many bodies of loops and branches it was made in.
 
   /// Whether this is dead on the device before `other` is born. The order in which the host frees
   /// and allocates holds on the device only within one stream.

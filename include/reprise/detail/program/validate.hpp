@@ -55,6 +55,7 @@ inline void validate(const Function& function, std::size_t buffers, const Plan& 
   validation::check_outputs(function.signature, plan, shape);
   validation::check_graph(plan.graph);
   validation::check_relocations(function.signature, buffers, plan);
+  validation::check_markers(plan);
 }
 
 /// The plan of shape number `shape`. It is validated here, since loading validates only the first

@@ -2,6 +2,7 @@
 
 // Checks one shape's graph, relocations and outputs.
 
+#include <reprise/detail/program/bodies.hpp>
 #include <reprise/detail/program/function.hpp>
 #include <reprise/detail/program/graph.hpp>
 #include <reprise/detail/program/require.hpp>
@@ -61,6 +62,11 @@ inline void check_node(const Node& node, std::size_t index) {
                     is_layout(width, f.height, 1, f.pitch, 0),
                 "node ", index, " fills rows that overlap, or too many, or none");
       },
+      [&](const ControlOp& marker) {
+        has_params(marker.param_bytes());
+        require(marker.kind == Control::loop || marker.max_turns == 0, "node ", index,
+                " has max_turns, but opens no loop");
+      },
       [&](const HostOp&) { has_params(16); });
 }
 
@@ -71,6 +77,11 @@ inline void check_graph(const Graph& graph) {
             " to node ", edge.to, " does not lead to a later one of the ", graph.nodes.size());
   }
   require(std::is_sorted(graph.edges.begin(), graph.edges.end()), "the edges are out of order");
+  if (!has_bodies(graph)) return;
+  const Bodies bodies(graph);
+  require(bodies.fault().empty(), bodies.fault());
+  require(graph.edges == enclosed_edges(graph, bodies),
+          "the edges do not keep each body between its markers");
 }
 
 inline bool has_source(const Signature& signature, std::size_t buffers,
@@ -108,6 +119,16 @@ inline void check_relocations(const Signature& signature, std::size_t buffers, c
     that(read_at(params, offset) == 0, "covers a word that is not zero");
     that(has_source(signature, buffers, relocation), "has a source that does not exist");
     previous_end = {relocation.node, offset + 8};
+  }
+}
+
+/// A flag and a counter lie in device memory, so each word of a marker has a relocation.
+inline void check_markers(const Plan& plan) {
+  for (std::uint32_t n = 0; n < plan.graph.nodes.size(); ++n) {
+    const ControlOp* op = control_op(plan.graph.nodes[n]);
+    if (op == nullptr) continue;
+    const auto own = std::ranges::equal_range(plan.relocations, n, {}, &Relocation::node);
+    require(8 * own.size() == op->param_bytes(), "node ", n, " has a word with no relocation");
   }
 }
 

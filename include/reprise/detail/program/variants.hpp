@@ -40,7 +40,8 @@ void for_each_number(MaybeConstPlan& plan, Visit visit) {
           each(c.width, c.height, c.depth, c.target_pitch, c.source_pitch);
           each(c.target_rows, c.source_rows);
         },
-        [&](Is<FillOp> auto& f) { each(f.width, f.height, f.pitch); }, [](const HostOp&) {});
+        [&](Is<FillOp> auto& f) { each(f.width, f.height, f.pitch); },
+        [&](Is<ControlOp> auto& c) { each(c.max_turns); }, [](const HostOp&) {});
     // A copy of a constant length is one instruction, and a model has millions of words.
     const auto visit_word = [&](auto* place, auto length) {
       std::uint32_t word = 0;
@@ -66,6 +67,7 @@ inline bool same_structure(const Node& a, const Node& b) {
       },
       [](const CopyOp&) { return true; },
       [&](const FillOp& op) { return op.element_bytes == std::get<FillOp>(b.op).element_bytes; },
+      [&](const ControlOp& op) { return op.kind == std::get<ControlOp>(b.op).kind; },
       [](const HostOp&) { return true; });
 }
 

@@ -370,7 +370,8 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
     };
     queue(call, instance, arena->range().base, stream, order, [&](const CallValues& values) {
       if (!captured) return instance.launch(values, stream);
-      std::move(instance).add_to_capture(values, stream.handle());
+      std::move(instance).add_to_capture(
+          values, stream.handle(), Scope<B>::in_capture() ? Capturer::reprise : Capturer::other);
     });
     if (!captured) return;
     if (Scope<B>::in_capture()) {  // `compile`'s scope keeps alive what the call uses

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <reprise/detail/backend/backend.hpp>
+#include <reprise/detail/backend/graph_backend.hpp>
 #include <reprise/detail/base/philox.hpp>
 #include <reprise/detail/base/small_vector.hpp>
 #include <reprise/detail/device/stream_state.hpp>
@@ -110,8 +111,9 @@ class Instance {
   }
 
   /// Adds the work to the graph that `stream` is capturing.
-  void add_to_capture(const CallValues& values, typename B::Stream stream) && {
-    if (!plan_.graph.nodes.empty()) B::Graphs::add_to_capture(stream, graph_for(values), kernels_);
+  void add_to_capture(const CallValues& values, typename B::Stream stream, Capturer capturer) && {
+    if (!plan_.graph.nodes.empty())
+      B::Graphs::add_to_capture(stream, graph_for(values), kernels_, capturer);
   }
 
   /// The graph of one call. Do not launch the instance afterwards.

@@ -1,0 +1,212 @@
+#pragma once
+
+// How a file is to be served, by its signatures and metadata and by Triton's configuration.
+
+#include <reprise/file.hpp>
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <sstream>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "array.hpp"
+
+namespace reprise::triton {
+
+using Json = nlohmann::json;
+
+/// The lowest and the highest value that an integer input may hold.
+using Bounds = std::pair<std::int64_t, std::int64_t>;
+
+struct Function {
+  Signature signature;
+  /// The outputs, and then each in-place input as `NAME_out`.
+  std::vector<Parameter> results;
+  std::map<std::string, Bounds> bounds{};  ///< By input.
+};
+
+enum class Isolation : std::uint8_t {
+  none,         ///< Calls leave nothing behind.
+  by_request,   ///< Each request gets a clone.
+  by_sequence,  ///< Each sequence gets a clone.
+};
+
+class Service {
+ public:
+  static constexpr std::int64_t usual_sequences = 16;  ///< For each instance.
+
+  /// Fills in what `config` leaves out, if it `may_complete`. Throws `ArgumentError` if the file
+  /// cannot be served rightly in that way.
+  Service(SavedFile whole, Json& config, bool may_complete) : file(std::move(whole)) {
+    for (const auto& [key, value] : config["parameters"].items())
+      parameters_[key] = value.at("string_value");
+    if (parameters_.contains("entry")) file = file[parameters_.at("entry")];
+    for (const std::string& name : file.functions()) functions.emplace(name, describe(name));
+    choose_isolation(config, may_complete);
+    choose_batching(config, may_complete);
+    if (may_complete) complete_tensors(config);
+  }
+
+  SavedFile file;
+  std::map<std::string, Function> functions;
+  Isolation isolation = Isolation::none;
+  std::size_t max_sequences = 1;
+  std::optional<Dim> batch;       ///< The sizes of the first axis, if Triton counts it as a batch.
+  bool independent_rows = false;  ///< Requests may be joined, split and padded along that axis.
+
+ private:
+  /// A parameter of the configuration, or else the function's metadata of that name.
+  [[nodiscard]] std::optional<std::string> setting(const std::string& function,
+                                                   const std::string& key) const {
+    if (parameters_.contains(key)) return parameters_.at(key);
+    std::set<std::optional<std::string>> values;
+    for (const SavedFile& target : file[function].targets()) {
+      const auto& metadata = target.metadata();
+      values.insert(metadata.contains(key) ? std::optional(metadata.at(key)) : std::nullopt);
+    }
+    if (values.size() != 1)
+      refuse("the file's targets disagree on '", key, "'; set that parameter in config.pbtxt");
+    return *values.begin();
+  }
+
+  [[nodiscard]] Function describe(const std::string& name) const {
+    Function function{file[name].signature(), file[name].signature().outputs};
+    for (const Parameter& input : function.signature.inputs) {
+      if (input.in_place) function.results.emplace_back(input).name += "_out";
+      const std::optional<std::string> range = setting(name, "range." + input.name);
+      if (!range) continue;
+      Bounds& bounds = function.bounds[input.name];
+      std::istringstream words(*range);
+      if (!(words >> bounds.first >> bounds.second) || !words.eof() ||
+          bounds.first > bounds.second || input.dtype >= DType::float16)
+        refuse("range.", input.name, " is '", *range,
+               "', but must be the lowest and the highest value of an integer input, as in '0 99'");
+    }
+    return function;
+  }
+
+  void choose_isolation(Json& config, bool may_complete) {
+    const std::vector<SavedFile> targets = file.targets();
+    if (std::ranges::any_of(targets, &SavedFile::has_unnamed_state))
+      isolation = Isolation::by_request;
+    const bool has_state =
+        std::ranges::any_of(targets, [](const SavedFile& each) { return !each.state().empty(); });
+    if (has_state && !config.contains("sequence_batching")) {
+      if (!may_complete || config.contains("dynamic_batching"))
+        refuse(
+            "the file has state, so config.pbtxt needs sequence_batching, and cannot have "
+            "dynamic_batching");
+      config["sequence_batching"] = {{"max_sequence_idle_microseconds", 60'000'000},
+                                     {"oldest", {{"max_candidate_sequences", usual_sequences}}}};
+    }
+    if (!config.contains("sequence_batching")) return;
+    isolation = Isolation::by_sequence;
+    max_sequences = config["sequence_batching"].value(
+        "/oldest/max_candidate_sequences"_json_pointer, std::size_t{1});
+  }
+
+  /// Nothing unless every tensor starts with the same axis, and has it nowhere else.
+  static std::optional<Dim> batch_of(const Function& function) {
+    std::vector<Parameter> tensors = function.signature.inputs;
+    std::erase_if(tensors, [](const Parameter& each) { return each.scalar; });
+    if (tensors.empty() || tensors[0].shape.empty()) return std::nullopt;
+    const Axis first = tensors[0].shape[0];
+    tensors.insert(tensors.end(), function.results.begin(), function.results.end());
+    for (const Parameter& each : tensors) {
+      if (each.shape.empty() || each.shape[0] != first ||
+          (first.dim && std::ranges::count(each.shape, first) > 1))
+        return std::nullopt;
+    }
+    if (first.max == 0) return std::nullopt;
+    return first.dim ? function.signature.dims[*first.dim] : Dim::of("batch", {first.max});
+  }
+
+  void choose_batching(Json& config, bool may_complete) {
+    const auto& [name, function] = *functions.begin();
+    const std::optional<std::string> promise = setting(name, "independent_rows");
+    const std::set<std::optional<std::string>> yes{"true", "True", "1"};
+    const std::set<std::optional<std::string>> no{"false", "False", "0"};
+    if (promise && !yes.contains(promise) && !no.contains(promise))
+      refuse("independent_rows is '", *promise, "', but must be true or false");
+    if (no.contains(promise) && config.contains("dynamic_batching"))
+      refuse(
+          "independent_rows is false, so one client's data could change another's answer; remove "
+          "dynamic_batching");
+    independent_rows = yes.contains(promise) || config.contains("dynamic_batching");
+
+    const bool may_batch = functions.size() == 1 && isolation != Isolation::by_sequence;
+    const std::optional<Dim> sizes = may_batch ? batch_of(function) : std::nullopt;
+    const bool is_blank =
+        config["max_batch_size"] == 0 && config["input"].empty() && config["output"].empty();
+    if (independent_rows && sizes && may_complete && is_blank) {
+      config["max_batch_size"] = std::min<std::int64_t>(sizes->max(), INT32_MAX);
+      config.emplace("dynamic_batching", Json::object());
+    }
+    if (config["max_batch_size"] != 0 && !sizes) {
+      refuse(
+          "max_batch_size must be 0: a batch needs one function with no state, whose tensors all "
+          "start with the same axis, and this is ",
+          function.signature);
+    }
+    if (config["max_batch_size"] != 0) batch = sizes;
+    independent_rows = independent_rows && batch;
+  }
+
+  /// Triton has no tensors of rank 0, so those and scalars have the shape [1]. A batch's axis is
+  /// left out.
+  [[nodiscard]] Json describe_tensor(const Parameter& tensor) const {
+    Json dims = Json::array();
+    for (const Axis& axis : tensor.shape)
+      dims.push_back(axis.min == axis.max && axis.min != 0 ? axis.min : -1);
+    if (batch && !dims.empty()) dims.erase(0);
+    Json entry{{"name", tensor.name},
+               {"data_type", std::string("TYPE_") + triton_name(tensor.dtype)},
+               {"dims", dims}};
+    if (!dims.empty()) return entry;
+    entry["dims"].push_back(1);
+    if (batch && !tensor.scalar) entry["reshape"]["shape"] = Json::array();
+    return entry;
+  }
+
+  /// Several functions share one list, in which a name must have one type and rank.
+  void add_tensor(std::map<std::string, Json>& all, const Parameter& tensor) const {
+    const Json entry = describe_tensor(tensor);
+    Json& known = all.try_emplace(tensor.name, entry).first->second;
+    if (known["data_type"] != entry["data_type"] || known["dims"].size() != entry["dims"].size())
+      refuse("the file's functions give '", tensor.name,
+             "' different types or ranks; choose one with the parameter 'entry'");
+    for (std::size_t axis = 0; axis < entry["dims"].size(); ++axis) {
+      if (known["dims"][axis] != entry["dims"][axis]) known["dims"][axis] = -1;
+    }
+  }
+
+  void complete_tensors(Json& config) const {
+    std::map<std::string, Json> inputs;
+    std::map<std::string, Json> outputs;
+    for (const auto& [name, function] : functions) {
+      for (const Parameter& input : function.signature.inputs) add_tensor(inputs, input);
+      for (const Parameter& result : function.results) add_tensor(outputs, result);
+    }
+    for (auto& [name, input] : inputs) input["optional"] = functions.size() > 1;
+    for (auto [listed, needed] :
+         {std::pair{&config["input"], &inputs}, std::pair{&config["output"], &outputs}}) {
+      for (const Json& given : *listed) {
+        if (needed->erase(given.at("name")) == 0)
+          refuse("config.pbtxt lists ", given.at("name").dump(), ", which the file lacks");
+      }
+      for (const auto& [name, entry] : *needed) listed->push_back(entry);
+    }
+  }
+
+  std::map<std::string, std::string> parameters_;
+};
+
+}  // namespace reprise::triton
