@@ -8,5 +8,6 @@ reprise_add_program(reprise_compile_scaling EXCLUDE_FROM_ALL SOURCES compile_sca
 if(REPRISE_WITH_CUDA)
   reprise_add_program(reprise_large_weights EXCLUDE_FROM_ALL SOURCES large_weights.cpp)
   reprise_add_program(reprise_model_calls EXCLUDE_FROM_ALL SOURCES optimize/calls.cpp)
+  reprise_add_program(reprise_loops EXCLUDE_FROM_ALL SOURCES loops.cu)
   reprise_add_program(reprise_serving EXCLUDE_FROM_ALL SOURCES serving.cpp)
 endif()

@@ -5,6 +5,7 @@
 #include <reprise/detail/base/threads.hpp>
 #include <reprise/detail/runtime/engine.hpp>
 #include <reprise/file.hpp>
+#include <reprise/merge.hpp>
 #include <reprise/stream.hpp>
 #include <reprise/tensor.hpp>
 
@@ -12,6 +13,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <cstdint>
 #include <cstdio>
@@ -22,7 +24,9 @@
 #include <map>
 #include <memory>
 #include <numeric>
+#include <optional>
 #include <random>
+#include <set>
 #include <span>
 #include <stdexcept>
 #include <string>
@@ -209,6 +213,36 @@ void measure(const Model& model, const fs::path& folder) {
   }
 }
 
+/// Compares a file that has both tags' targets with the file of one. The two loads take turns.
+template <class Tag>
+void measure_merged(const Model& model, const fs::path& own, const fs::path& merged) {
+  std::array<std::vector<double>, 2> times;
+  std::set<std::uint32_t> checksums;
+  for (std::size_t turn = 0; turn < 2 * static_cast<std::size_t>(model.loads); ++turn) {
+    std::optional<rp::Executable<Tag>> loaded;
+    times.at(turn % 2).push_back(milliseconds([&] {
+      loaded = rp::Executable<Tag>::load(turn % 2 == 0 ? own : merged);
+      static_cast<void>(rp::as<float>((*loaded)()).to_vector());
+    }));
+    checksums.insert(checksum_of_weights(*loaded));
+  }
+  if (checksums.size() != 1) throw std::runtime_error("the merged file has other weights");
+  for (std::vector<double>& each : times) std::ranges::sort(each);
+  const std::size_t middle = times[0].size() / 2;
+  std::printf("Merged, on %s: %.4f times the size, and %.2f ms against %.2f, or %.3f times\n",
+              rp::Device<Tag>().architecture().c_str(),
+              static_cast<double>(file_size(merged)) / static_cast<double>(file_size(own)),
+              times[1][middle], times[0][middle], times[1][middle] / times[0][middle]);
+}
+
+void measure_merging(const Model& model, const fs::path& folder) {
+  make_executable<rp::cpu>(model).save(folder / "cpu.json");
+  make_executable<rp::gpu<>>(model).save(folder / "gpu.json");
+  rp::merge({folder / "cpu.json", folder / "gpu.json"}, folder / "both.json");
+  measure_merged<rp::gpu<>>(model, folder / "gpu.json", folder / "both.json");
+  measure_merged<rp::cpu>(model, folder / "cpu.json", folder / "both.json");
+}
+
 template <class Tag>
 void measure_all(const fs::path& folder) {
   std::printf("%s, %zu processors. A load includes its first result.\n",
@@ -221,6 +255,7 @@ void measure_all(const fs::path& folder) {
   measure<Tag>({"large", std::vector(count, largest_weight), 5}, folder);
   for (const std::uint32_t nodes : {1000U, 2000U, 5000U, 10'000U, 100'000U})
     measure<Tag>({"chain", {16}, nodes < 100'000 ? 5 : 1, nodes}, folder);
+  if (rp::GpuTag<Tag>) measure_merging(small_model(), folder);
 }
 
 }  // namespace

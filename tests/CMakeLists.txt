@@ -21,6 +21,10 @@ endif()
 file(GLOB_RECURSE cases CONFIGURE_DEPENDS *_test.cpp *_test.cu)
 file(GLOB support CONFIGURE_DEPENDS support/*.cpp support/*.cu)
 list(APPEND cases ${support})
+if(NOT TARGET reprise_zip)
+  file(GLOB left_out tools/*_test.cpp) # they include the command's headers
+  list(REMOVE_ITEM cases ${left_out})
+endif()
 
 # Files that instantiate the same templates compile in half the time as one, which pays with few
 # cores. The names in one group's anonymous namespaces must therefore differ.
@@ -30,6 +34,7 @@ function(reprise_join_tests name)
     return()
   endif()
   file(GLOB ARGN ${ARGN})
+  list(REMOVE_ITEM ARGN ${left_out})
   list(REMOVE_ITEM cases ${ARGN})
   list(TRANSFORM ARGN REPLACE ".+" "#include \"\\0\"  // NOLINT(bugprone-suspicious-include)\n")
   string(JOIN "" text ${ARGN})
@@ -45,38 +50,34 @@ reprise_join_tests(kernels.cu *_test.cu)
 reprise_add_program(reprise_tests
   SOURCES ${cases}
   LIBRARIES reprise::recorder reprise::blas reprise::bench Catch2::Catch2)
+if(TARGET reprise_zip)
+  target_link_libraries(reprise_tests PRIVATE reprise_zip)
+endif()
 if(REPRISE_WITH_CUDA)
-  # Code that a later GPU's driver must refuse.
-  set(cubin ${CMAKE_CURRENT_BINARY_DIR}/namesake_sm_75.cubin)
-  set(source ${CMAKE_CURRENT_SOURCE_DIR}/support/namesake.cu)
-  add_custom_command(OUTPUT ${cubin} DEPENDS ${source} VERBATIM
-    COMMAND ${CMAKE_CUDA_COMPILER} -std=c++20 -cubin -arch=sm_75 -o ${cubin} ${source}
-            $<$<BOOL:${CMAKE_CUDA_HOST_COMPILER}>:-ccbin=${CMAKE_CUDA_HOST_COMPILER}>
-    COMMAND_EXPAND_LISTS)
-  target_sources(reprise_tests PRIVATE ${cubin})
-  target_compile_definitions(reprise_tests PRIVATE REPRISE_TEST_SM_75_CUBIN="${cubin}")
-
-  # The same kernels in each form of machine code that `variable_reach` must read.
-  function(reprise_add_reach_cubin name file)
-    set(cubin ${CMAKE_CURRENT_BINARY_DIR}/reach_${name}.cubin)
-    set(source ${CMAKE_CURRENT_SOURCE_DIR}/detail/cubin/${file})
+  function(reprise_add_test_cubin name file)
+    set(cubin ${CMAKE_CURRENT_BINARY_DIR}/${name}.cubin)
+    set(source ${CMAKE_CURRENT_SOURCE_DIR}/${file})
     add_custom_command(OUTPUT ${cubin} DEPENDS ${source} VERBATIM
       COMMAND ${CMAKE_CUDA_COMPILER} -std=c++20 -cubin ${ARGN} -o ${cubin} ${source}
               $<$<BOOL:${CMAKE_CUDA_HOST_COMPILER}>:-ccbin=${CMAKE_CUDA_HOST_COMPILER}>
       COMMAND_EXPAND_LISTS)
     target_sources(reprise_tests PRIVATE ${cubin})
   endfunction()
-  reprise_add_reach_cubin(sm_75 reach_kernels.cu -arch=sm_75)
-  reprise_add_reach_cubin(sm_90 reach_kernels.cu -arch=sm_90)
-  reprise_add_reach_cubin(debug reach_kernels.cu -arch=sm_90 -G)
-  reprise_add_reach_cubin(linked reach_kernels.cu -arch=sm_90 -rdc=true -dlink)
-  if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12.8)
-    reprise_add_reach_cubin(sm_120 reach_kernels.cu -arch=sm_120)
-    target_compile_definitions(reprise_tests PRIVATE REPRISE_TEST_REACH_SM_120)
-  endif()
-  reprise_add_reach_cubin(flow flow_kernels.cu -arch=sm_90)
   target_compile_definitions(reprise_tests PRIVATE
-    REPRISE_TEST_REACH_CUBINS="${CMAKE_CURRENT_BINARY_DIR}/reach_")
+    REPRISE_TEST_CUBINS="${CMAKE_CURRENT_BINARY_DIR}/")
+
+  # The same kernels in each form of machine code that `variable_reach` must read.
+  set(reach detail/cubin/reach_kernels.cu)
+  reprise_add_test_cubin(reach_sm_75 ${reach} -arch=sm_75)
+  reprise_add_test_cubin(reach_sm_90 ${reach} -arch=sm_90)
+  reprise_add_test_cubin(reach_debug ${reach} -arch=sm_90 -G)
+  reprise_add_test_cubin(reach_linked ${reach} -arch=sm_90 -rdc=true -dlink)
+  reprise_add_test_cubin(reach_sm_120 ${reach} -arch=sm_120)
+  reprise_add_test_cubin(reach_flow detail/cubin/flow_kernels.cu -arch=sm_90)
+  # Code for other GPUs, to be chosen among or refused.
+  foreach(architecture IN ITEMS sm_75 sm_80 sm_90 sm_100)
+    reprise_add_test_cubin(namesake_${architecture} support/namesake.cu -arch=${architecture})
+  endforeach()
 endif()
 add_test(NAME reprise_tests COMMAND reprise_tests)
 set_tests_properties(reprise_tests PROPERTIES SKIP_RETURN_CODE 77)
@@ -86,7 +87,7 @@ if(REPRISE_WITH_CUDA)
     SKIP_RETURN_CODE 77 ENVIRONMENT REPRISE_TEST_NO_RECORDER=1)
 endif()
 
-foreach(folder IN ITEMS programs compile_fail fresh_process property tools benchmarks docs)
+foreach(folder IN ITEMS programs compile_fail fresh_process property tools triton benchmarks docs)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

@@ -306,11 +306,62 @@ TEST_CASE("Each sampling flag sets its option, with or without a unit", "[bench]
   CHECK(flags.run.max_uncertainty == Approx(0.02));
 }
 
+TEST_CASE_METHOD(Program, "A count of iterations replaces the least time", "[bench]") {
+  const auto iterations = [&](const std::string& flag) {
+    CHECK(run({flag, "--benchmark_format=json", "--benchmark_repetitions=2"}) == 0);
+    std::vector<int> counts;
+    const Json report = Json::parse(out.str());
+    for (const Json& entry : report["benchmarks"]) counts.push_back(entry["iterations"]);
+    return counts;
+  };
+  CHECK(iterations("--benchmark_dry_run") == std::vector{1, 1});
+  CHECK(now < 1ms);
+  CHECK(iterations("--benchmark_min_time=100x") == std::vector{100, 100, 100, 100});
+}
+
+TEST_CASE_METHOD(Program, "Flags set a report's unit, colour and context", "[bench]") {
+  CHECK(run({"--benchmark_time_unit=ms", "--benchmark_color=yes", "--benchmark_context=a=1,b=x=y",
+             "--benchmark_out=" + file}) == 0);
+  CHECK_THAT(out.str(), ContainsSubstring("\x1b[32mraw") && ContainsSubstring("0.020 ms"));
+  const Json report = Json::parse(read_file());
+  CHECK(report["context"]["a"] == "1");
+  CHECK(report["context"]["b"] == "x=y");
+  CHECK(report["benchmarks"][0]["time_unit"] == "ms");
+  CHECK(report["benchmarks"][0]["real_time"].get<double>() == Approx(0.02));
+
+  CHECK(run({"--benchmark_time_unit=us", "--benchmark_format=csv"}) == 0);
+  CHECK_THAT(out.str(), ContainsSubstring(",us,"));
+  CHECK(run({"--benchmark_color=auto"}) == 0);
+  CHECK_THAT(out.str(), !ContainsSubstring("\x1b"));
+}
+
+TEST_CASE_METHOD(Program, "Aggregates can stand for the repetitions", "[bench]") {
+  int calls = 0;  // each repetition has a rehearsal, two samples to warm up, and one that counts
+  registry.add("growing", [&](State& state) { loop(state, 10us * (1 + calls++ / 4)); });
+  const bool in_file = GENERATE(false, true);
+  CHECK(run({in_file ? "--benchmark_report_aggregates_only=true"
+                     : "--benchmark_display_aggregates_only",
+             "--benchmark_filter=growing", "--benchmark_repetitions=3", "--benchmark_min_time=1x",
+             "--benchmark_min_warmup_time=0", "--benchmark_out=" + file}) == 0);
+  CHECK_THAT(out.str(), ContainsSubstring("growing_mean    20.00 us") &&
+                            ContainsSubstring("50.00 %") && !ContainsSubstring("growing "));
+  const Json rows = Json::parse(read_file())["benchmarks"];
+  REQUIRE(rows.size() == (in_file ? 4 : 3));
+  if (!in_file) return;
+  CHECK(rows[2]["name"] == "growing_stddev");
+  CHECK(rows[2]["run_name"] == "growing");
+  CHECK(rows[2]["run_type"] == "aggregate");
+  CHECK(rows[2]["real_time"].get<double>() == Approx(10'000));
+  CHECK(rows[3]["real_time"].get<double>() == Approx(0.5));
+}
+
 TEST_CASE_METHOD(Program, "A bad command line exits with 2 and names the fault", "[bench]") {
   const std::string flag =
       GENERATE("--benchmark_filter=(", "--benchmark_filter=nothing", "--benchmark_repetitions=0",
                "--benchmark_min_time=-1", "--benchmark_min_time=nan", "--benchmark_min_time=5ms",
-               "--benchmark_format=xml", "--benchmark_out_format=xml", "--benchmark_unknown=1");
+               "--benchmark_min_time=0x", "--benchmark_min_time=1.5x", "--benchmark_time_unit=days",
+               "--benchmark_color=red", "--benchmark_context=alone", "--benchmark_format=xml",
+               "--benchmark_out_format=xml", "--benchmark_unknown=1");
   CAPTURE(flag);
   CHECK(run({flag}) == 2);
   CHECK_THAT(err.str(), ContainsSubstring(flag.substr(flag.find('=') + 1)));

@@ -59,7 +59,9 @@ if(REPRISE_WITH_CUDA)
     LIBRARIES reprise::recorder reprise::blas CUDA::cufft CUDA::curand CUDA::cusolver
               CUDA::cusparse ${CUDA_nvrtc_LIBRARY})
   foreach(workload IN ITEMS fft_smooth fft_prime fft_planar sort batched batched_from_host nvrtc
-                            thrust cusolver cusparse handle_per_stream)
+                            thrust cusolver cusparse handle_per_stream
+                            looped_fft_prime looped_fft_planar looped_sort looped_batched
+                            looped_thrust looped_cusolver looped_cusparse)
     reprise_add_fresh_test(fresh_libraries gpu ${workload} unary)
   endforeach()
   add_test(NAME libraries_are_refused_with_the_cause COMMAND fresh_libraries gpu refusals none)

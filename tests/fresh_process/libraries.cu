@@ -64,7 +64,10 @@ class Libraries : UnarySaver {
  public:
   using UnarySaver::UnarySaver;
 
-  void run(const std::string& workload) const {
+  void run(std::string workload) {
+    constexpr std::string_view looped = "looped_";
+    is_looped = workload.starts_with(looped);
+    if (is_looped) workload.erase(0, looped.size());
     if (workload == "fft_smooth") return fft({1000}, 3);
     if (workload == "fft_prime") return fft({10007}, 1);
     if (workload == "fft_planar") return fft({120, 350}, 1);

@@ -2,6 +2,9 @@
 
 // Saves GPU functions of one input, which the loading program runs as its workload `unary`.
 
+#include <reprise/ops.hpp>
+
+#include <functional>
 #include <stdexcept>
 #include <string>
 #include <utility>
@@ -22,16 +25,29 @@ void check(Status status, const char* what) {
 
 inline cudaStream_t stream() { return rp::current_stream().native_handle(); }
 
+using Unary = std::function<Floats(const Floats&)>;
+
+/// Feeds a function its own result, scaled down, three times over. That must have the input's
+/// shape.
+inline Unary in_a_loop(const Unary& function) {
+  return [function](const Floats& x) {
+    const Floats y = x + 0;
+    rp::while_loop(rp::full<bool>(rp::Shape(), true), 3, [&] { rp::copy(y, function(y) / 256); });
+    return y;
+  };
+}
+
 class UnarySaver {
  public:
   explicit UnarySaver(std::filesystem::path folder) : folder_(std::move(folder)) {}
 
+  bool is_looped = false;  ///< Whether the function is saved `in_a_loop`.
+
  protected:
-  /// `function` takes floats of this shape, and gives floats.
-  template <class Function>
-  void save(const Function& function, const rp::Shape& shape,
-            const rp::CompileOptions<>& options = {}, bool copies = false,
-            const rp::SaveOptions& saving = {}) const {
+  /// `given` takes floats of this shape, and gives floats.
+  void save(const Unary& given, const rp::Shape& shape, const rp::CompileOptions<>& options = {},
+            bool copies = false, const rp::SaveOptions& saving = {}) const {
+    const Unary function = is_looped ? in_a_loop(given) : given;
     const auto executable = rp::compile(function, options, rp::InputInfo<float>{"x", shape});
     if (executable.signature().inputs[0].copied_because.empty() == copies) {
       throw std::runtime_error(copies ? "the input is not copied" : "the input is copied");

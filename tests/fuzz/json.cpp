@@ -27,8 +27,9 @@ void inspect(const OpenFile& file) {
   command::print_overview(out, *file.package, command::summarise(file));
   command::overview_json(*file.package, command::summarise(file));
   for (const SavedFunction& function : file.functions) {
-    const OpenFile one{file.reader, file.package, {&function, 1}};
-    const Plan plan = unpack(function, last_shape(function));
+    const OpenFile one{{file.reader, file.package}, {&function, 1}};
+    const Plan plan =
+        checked_plan(function, view_count(*file.package, function), last_shape(function));
     const auto summary = command::summarise(one, plan);
     const auto sizes = sizes_at(function.signature, last_shape(function));
     command::print_text(out, one, summary, sizes);
@@ -65,9 +66,11 @@ extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t s
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) try {
   const OpenFile file = open_file(std::as_bytes(std::span(data, size)));
-  fuzz::read_buffers(*file.reader);
-  inspect(file);
-  load(file);
+  for (const OpenTarget& target : file.targets) {
+    fuzz::read_buffers(*target.reader);
+    inspect(file.only(target));
+    load(file.only(target));
+  }
   return 0;
 } catch (const FormatError&) {
   return 0;

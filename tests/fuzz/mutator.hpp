@@ -72,7 +72,7 @@ inline void mutate_value(Json& document, std::mt19937_64& random) {
       "step",        "period",     "addend",          "height",       "depth",
       "pitch",       "zeros",      "target_pitch",    "source_pitch", "target_rows",
       "module",      "draws",      "source_rows",     "dim",          "scratch_bytes",
-      "stack_bytes", "heap_bytes", "multiprocessors", "offset"};
+      "stack_bytes", "heap_bytes", "multiprocessors", "offset",       "max_turns"};
   if (random() % 16 == 0) {
     value = other;
   } else if (value.is_number()) {
@@ -127,11 +127,15 @@ inline void reseal(Json& json, std::string_view weights) {
   for (Json& blob : json.at("blobs")) reseal_blob(blob, weights);
   const std::string unsealed = dump(json);
   Document document(ByteSource(raw(unsealed)), Ends::searched);
-  const JsonValue target = document.root()["targets"].items().at(0);
-  const Package package = decode_package(document, target);
-  const std::vector<Blob> blobs = blobs_of(target, list_blobs(document, weights.size()), document);
-  json["targets"][0]["crc32c"] = hex(checksum(package, blobs, document.variants_in()), 8);
-  if (package.context) json["targets"][0]["context_crc32c"] = hex(checksum(*package.context), 8);
+  const std::vector<Blob> all = list_blobs(document, weights.size());
+  auto sealed = json["targets"].begin();
+  for (const JsonValue& target : document.root()["targets"].items()) {
+    const Package package = decode_package(document, target);
+    (*sealed)["crc32c"] =
+        hex(checksum(package, blobs_of(target, all, document), document.variants_in()), 8);
+    if (package.context) (*sealed)["context_crc32c"] = hex(checksum(*package.context), 8);
+    ++sealed;
+  }
 }
 
 /// Stands in for libFuzzer's own mutator, which still gets a share, for the sake of syntax.

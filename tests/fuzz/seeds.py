@@ -53,6 +53,9 @@ def from_numpy(root: Path) -> None:
         for j, each in enumerate([array, array.T, array[:0], array[0, 0, 1, ...]]):
             with open(root / "npy" / f"{i}_{j}", "wb") as file:
                 numpy.lib.format.write_array(file, each, version=(1 + j % 3, 0))
+        (numpy.savez, numpy.savez_compressed)[i % 2](root / "npy" / f"{i}.npz", a=array, b=array.T)
+    for path in FIXTURES.glob("*/*.safetensors"):
+        shutil.copy(path, root / "npy")
 
 
 def main(folder: str) -> None:

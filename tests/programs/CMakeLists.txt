@@ -30,6 +30,7 @@ foreach(check IN ITEMS hand_over count readers)
 endforeach()
 if(REPRISE_WITH_CUDA)
   reprise_add_process_test(stream_0 threads gpu stream_0)
+  reprise_add_process_test(last_recorder threads gpu last_recorder)
 endif()
 
 # One g++ object and two nvcc objects, each compiled once and then linked in three ways.

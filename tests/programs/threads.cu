@@ -14,7 +14,9 @@
 #include <filesystem>
 #include <functional>
 #include <future>
+#include <optional>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "checks.hpp"
@@ -194,16 +196,27 @@ void stream_0_is_one_stream_on_all_threads() {
   };
   EXPECT(std::async(std::launch::async, read).get() == 1);
 }
+
+/// CUPTI may detach only from an idle GPU.
+void the_last_recorder_waits_for_the_gpu(std::optional<rp::Recorder>& recorder) {
+  const bool recording = recorder->is_recording();
+  const rp::Stream stream;
+  stream.enqueue([] { std::this_thread::sleep_for(std::chrono::milliseconds(300)); });
+  recorder.reset();
+  EXPECT(!recording || stream.query());
+  EXPECT(rp::ones<float>({1}).to_vector()[0] == 1);
+}
 #endif
 
 }  // namespace
 
 int main(int argc, char** argv) {
   const std::vector<std::string> words(argv + 1, argv + argc);
-  const rp::Recorder recorder;
+  std::optional<rp::Recorder> recorder(std::in_place);
   return status_on(words.at(0), [&]<class Tag>(Tag /*tag*/) {
 #if REPRISE_WITH_CUDA
     if (words.at(1) == "stream_0") return stream_0_is_one_stream_on_all_threads();
+    if (words.at(1) == "last_recorder") return the_last_recorder_waits_for_the_gpu(recorder);
 #endif
     Checks<Tag>{std::stoi(words.at(2))}.run(words.at(1));
   });

@@ -30,6 +30,11 @@ inline constexpr auto all_features = std::to_array<std::string_view>({
     "shape range",
     "branch on the shape",
     "fork and join",
+    "loop that its flag ends",
+    "loop that its bound ends",
+    "branch taken",
+    "branch not taken",
+    "body in a body",
     "write to a temporary",
     "write to an input",
     "slice of an input",
@@ -144,6 +149,7 @@ class RandomFunction {
   struct Frame {
     std::span<const rp::AnyTensor<Tag>> arguments;
     std::array<Variable, variable_count> variables{};
+    bool in_body = false;
 
     [[nodiscard]] std::int64_t n() const { return arguments[0].shape()[0]; }
   };
@@ -258,6 +264,38 @@ class RandomFunction {
     trunk.wait_stream(side);
   }
 
+  /// The arms run on copies of the variables' handles, and their result is written to the target.
+  void decide_on_device(const Step& step, Frame& frame, std::size_t depth) {
+    if (frame.in_body) note("body in a body");
+    const Floats result = frame.variables[step.target].tensor + 0.5F;
+    frame.variables[step.target] = Variable{result};
+    const auto flag = rp::empty<bool, Tag>(rp::Shape());
+    const auto decide = [&] { rp::for_each_index<Tag>(1, Decide{flag.data(), reading(result)}); };
+    const auto body = [&](std::span<const Step> arms) {
+      Frame inner{frame.arguments, frame.variables, true};
+      for (const Step& arm : arms) run(arm, inner, depth + 1);
+      rp::copy(result, mix(result, inner.variables[arms.back().target].tensor));
+    };
+    const std::span<const Step> arms(step.arms);
+    decide();
+    if (step.action == Action::if_else) {
+      const auto arm = [&](std::size_t which) {
+        note(which == 0 ? "branch taken" : "branch not taken");
+        body(arms.subspan(which, 1));
+      };
+      if (step.number % 3 == 0) return rp::if_else(flag, [&] { arm(0); });
+      return rp::if_else(flag, [&] { arm(0); }, [&] { arm(1); });
+    }
+    constexpr int max_turns = 3;
+    int turns = 0;
+    rp::while_loop(flag, max_turns, [&] {
+      body(arms);
+      decide();
+      ++turns;
+    });
+    note(turns == max_turns ? "loop that its bound ends" : "loop that its flag ends");
+  }
+
   void run(const Step& step, Frame& frame, std::size_t depth) {
     Variable& target = frame.variables[step.target];
     switch (step.action) {
@@ -265,6 +303,9 @@ class RandomFunction {
         return write_in_place(step, frame);
       case Action::fork_and_join:
         return fork_and_join(step, frame, depth);
+      case Action::while_loop:
+      case Action::if_else:
+        return decide_on_device(step, frame, depth);
       case Action::branch_on_shape: {
         note("branch on the shape");
         const bool first =

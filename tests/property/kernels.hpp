@@ -82,6 +82,17 @@ struct MixThroughTable {
   }
 };
 
+/// Sets a flag by some bits of a float, to true in three cases of four.
+struct Decide {
+  bool* flag;
+  const float* value;
+
+  REPRISE_HOST_DEVICE void operator()(std::int64_t /*only*/) const {
+    *flag = reinterpret_cast<const unsigned char*>(value)[1] % 4 != 0;
+  }
+};
+
+REPRISE_REGISTER_KERNEL("property.decide", Decide);
 REPRISE_REGISTER_KERNEL("property.mix", Mix);
 REPRISE_REGISTER_KERNEL("property.gather", Gather);
 REPRISE_REGISTER_KERNEL("property.rotate", Rotate);

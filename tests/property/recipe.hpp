@@ -44,8 +44,10 @@ enum class Action {
   kernel_table,
   earlier_table,
   host_table,
-  branch_on_shape,
+  branch_on_shape,  ///< From here on, they have arms.
   fork_and_join,
+  while_loop,
+  if_else,
 };
 
 /// One statement. It computes a variable from its old value, so no earlier step's work is dead.
@@ -56,7 +58,7 @@ struct Step {
   std::size_t kept = 0;      ///< Which weight or state it uses.
   std::int64_t number = 0;   ///< What it makes its smaller choices from.
   bool by_integers = false;  ///< Whether the integer input masks its write, or picks its pointer.
-  std::vector<Step> arms{};  ///< The two sides of a branch or a fork.
+  std::vector<Step> arms{};  ///< The two sides of a branch or a fork, or a loop's body.
 };
 
 /// A weight or state. With margins, it is a slice of a tensor whose other rows are marked.
@@ -87,6 +89,7 @@ struct Recipe {
     std::vector<Action> actions{Action::mix,          Action::built_in,      Action::write_in_place,
                                 Action::slice,        Action::read_weight,   Action::update_state,
                                 Action::kernel_table, Action::earlier_table, Action::fork_and_join};
+    actions.insert(actions.end(), {Action::while_loop, Action::if_else});
     if (has_integers) actions.push_back(Action::use_integers);
     if (has_scalars) actions.push_back(Action::use_scalars);
     if (has_range) actions.push_back(Action::branch_on_shape);
@@ -97,7 +100,7 @@ struct Recipe {
       steps.push_back(random_step(dice, actions, 0));
   }
 
-  /// How deep branches and forks may nest.
+  /// How deep branches, forks and loops may nest.
   static constexpr std::size_t max_depth = 2;
 
   std::int64_t width = 1;
@@ -140,7 +143,7 @@ struct Recipe {
     step.kept = static_cast<std::size_t>(dice.below(2));
     step.number = dice.below(5040);
     step.by_integers = has_integers && dice.one_in(3);
-    if (step.action != Action::branch_on_shape && step.action != Action::fork_and_join) return step;
+    if (step.action < Action::branch_on_shape) return step;
     if (depth == max_depth) step.action = Action::mix;
     while (depth < max_depth && step.arms.size() < 2)
       step.arms.push_back(random_step(dice, actions, depth + 1));

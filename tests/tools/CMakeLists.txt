@@ -13,7 +13,8 @@ function(reprise_add_command_test name script)
   set_tests_properties(command.${name} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT "${environment}")
 endfunction()
 
-foreach(name IN ITEMS usage arrays outputs names graphviz context bundle optimized)
+foreach(name IN ITEMS usage arrays named_arrays outputs names graphviz context bundle optimized
+                      targets)
   reprise_add_command_test(${name} ${name}_test.py)
 endforeach()
 

@@ -125,7 +125,7 @@ class Arrays(CommandTest):
         self.assertFalse((self.folder / "out").exists())
 
     def test_another_type_or_shape_is_misuse(self) -> None:
-        self.refuses(2, "holds float64; convert it with astype('float32')", npy([1.0, 2.0]))
+        self.refuses(2, "holds float64, but must be float32", npy([1.0, 0.1]))
         self.refuses(2, "has shape [1, 2], but must be float32[2]", npy(numpy.float32([[1, 2]])))
 
     def test_other_formats_are_named(self) -> None:

@@ -14,7 +14,7 @@ FILE_COMMANDS = [["inspect"], ["run", "--output-dir", "out"], ["bench"], ["verif
 class Usage(CommandTest):
     def test_help_has_an_example_of_each_subcommand(self) -> None:
         overview = self.succeeds("--help")
-        for name in ["inspect", "run", "bench", "verify", "devices"]:
+        for name in ["inspect", "run", "bench", "verify", "merge", "devices"]:
             self.assertIn(name, overview)
             self.assertIn(f"Example:\n  reprise {name}", self.succeeds(name, "--help"))
         self.assertRegex(self.succeeds("--version"), r"^reprise \d+\.\d+\.\d+\n$")

@@ -11,7 +11,7 @@
 
 #include "support/catch.hpp"
 
-#ifdef REPRISE_TEST_REACH_CUBINS
+#if REPRISE_WITH_CUDA
 
 namespace address_flow_test {
 namespace {
@@ -19,7 +19,7 @@ namespace {
 using namespace reprise::detail;
 
 Bytes cubin_of(const std::string& form) {
-  std::ifstream file(REPRISE_TEST_REACH_CUBINS + form + ".cubin", std::ios::binary);
+  std::ifstream file(REPRISE_TEST_CUBINS "reach_" + form + ".cubin", std::ios::binary);
   const std::string letters(std::istreambuf_iterator<char>(file), {});
   const auto bytes = std::as_bytes(std::span(letters));
   return {bytes.begin(), bytes.end()};

@@ -344,6 +344,19 @@ TEST_CASE("trimming renumbers a section wherever it is named", "[cubin]") {
         section_named(image, ".nv.capmerc.text.late"));
 }
 
+TEST_CASE("trimming follows the second call graph, which CUDA 13.5 writes", "[cubin]") {
+  TwoKernels cubin;
+  cubin.add_mercury();
+  cubin.add(".nv.merc.nv.callgraph", elf::mercury_call_graph, cubin_words({0, -1, 1, 2, 0, -2}))
+      .link = TwoKernels::next + 3;
+  const Bytes trimmed = cubin.trim().value();
+  CHECK(section_contents(elf::Image(trimmed), ".nv.merc.nv.callgraph") ==
+        cubin_words({0, -1, 0, -2}));
+
+  cubin.contents.back() = cubin_words({0, -1, 2, 1});  // now kept code calls into `spare`
+  CHECK_FALSE(cubin.trim());
+}
+
 TEST_CASE("trimming keeps a kernel that anything kept refers to", "[cubin]") {
   TwoKernels cubin;
   cubin.table.push_back(

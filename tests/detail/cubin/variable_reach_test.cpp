@@ -85,7 +85,7 @@ TEST_CASE("a register has no bounds where its history is in doubt", "[cubin]") {
   CHECK(bounds({set_r1(8), indexed_load, indirect_branch}) == anything);
 }
 
-#ifdef REPRISE_TEST_REACH_CUBINS
+#if REPRISE_WITH_CUDA
 
 namespace {
 
@@ -93,16 +93,13 @@ using ReachNames = std::set<std::string>;
 
 /// The forms in which tests/CMakeLists.txt compiles reach_kernels.cu.
 std::vector<std::string> reach_forms(bool with_debug = true) {
-  std::vector<std::string> forms{"sm_75", "sm_90", "linked"};
-#ifdef REPRISE_TEST_REACH_SM_120
-  forms.emplace_back("sm_120");
-#endif
+  std::vector<std::string> forms{"sm_75", "sm_90", "linked", "sm_120"};
   if (with_debug) forms.emplace_back("debug");
   return forms;
 }
 
 Bytes reach_cubin(const std::string& form) {
-  std::ifstream file(REPRISE_TEST_REACH_CUBINS + form + ".cubin", std::ios::binary);
+  std::ifstream file(REPRISE_TEST_CUBINS "reach_" + form + ".cubin", std::ios::binary);
   REQUIRE(file.is_open());
   const std::string letters(std::istreambuf_iterator<char>(file), {});
   const auto bytes = std::as_bytes(std::span(letters));

@@ -16,7 +16,7 @@ TEST_CASE("copies of a kernel are twins unless it reaches a variable", "[capture
   test::require_device();
   if (get_device_capability().major != 9) REPRISE_SKIP("the cubin is for sm_90");
   init();
-  const std::string cubin = text_of(REPRISE_TEST_REACH_CUBINS "sm_90.cubin");
+  const std::string cubin = text_of(REPRISE_TEST_CUBINS "reach_sm_90.cubin");
   const Code code{{{std::make_shared<const Bytes>(raw(cubin).begin(), raw(cubin).end())}},
                   {{0, "plain"}, {0, "counts"}, {0, "keys"}}};
   const LoadedCode first = rp::detail::cuda::Modules::load_code(code);

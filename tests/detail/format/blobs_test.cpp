@@ -28,7 +28,7 @@ std::vector<std::int64_t> chunk_sizes(const Bytes& buffer) {
 
 TEST_CASE("a large buffer travels in chunks, each checked as it is read", "[format]") {
   Contents sample = small_sample();
-  const std::size_t chunk = chunk_bytes_for(sample.package);
+  const std::size_t chunk = chunk_bytes_for(sample.package.buffers);
   sample.add_buffer(pattern(chunk + 1));
   std::string document = sample.document();
   char& digit = document[document.rfind("==") - 2];

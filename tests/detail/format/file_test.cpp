@@ -128,7 +128,6 @@ TEST_CASE("a reformatted file loads the same", "[format]") {
   json["later"] = Json::parse(R"([[[{"base64": "not \" that"}]], null])");
   json["targets"][0]["variants"][0]["nodes"][0]["later"] = 1.5;
   json["blobs"][0]["chunks"][0]["later"] = "base64";
-  json["targets"].push_back({{"architecture", "sm_200"}});
   CHECK(load(json.dump()) == sample);
 }
 

@@ -106,7 +106,7 @@ REPRISE_TEST_BOTH("a file for another architecture says where it can run", "[for
 TEST_CASE("a sound cubin for another GPU is an error that says what to do", "[format]") {
   Contents contents = holder<cpu>();
   append_weight(contents, 8);
-  const std::string cubin = text_of(REPRISE_TEST_SM_75_CUBIN);
+  const std::string cubin = text_of(REPRISE_TEST_CUBINS "namesake_sm_75.cubin");
   contents.package.code.modules = {
       {std::make_shared<const Bytes>(raw(cubin).begin(), raw(cubin).end())}};
   contents.package.code.kernels = {{0, "_Z8namesakePi"}};
@@ -126,8 +126,8 @@ TEST_CASE("a sound cubin for another GPU is an error that says what to do", "[fo
 
 TEST_CASE("a GPU with fewer multiprocessors is refused unless an option allows it", "[format]") {
   rp::detail::Package package{"sm_90"};
-  const auto fit = [&](int multiprocessors, bool allow_fewer) {
-    rp::detail::require_fit(package, "gpu:0", "sm_90", multiprocessors, allow_fewer);
+  const auto fit = [&](std::uint32_t multiprocessors, bool allow_fewer) {
+    best_target(std::array{target_of(package)}, "gpu:0", {"sm_90", multiprocessors}, allow_fewer);
   };
   CHECK_NOTHROW(fit(78, false));  // a file that does not record the number
   package.context = rp::detail::SavedContext{132};
