@@ -72,6 +72,7 @@ class Instance {
   /// when it has room, so a full list holds one that has ended: most likely the longest idle.
   std::shared_ptr<const Runner> sequence_of(const Request& request) {
     const std::string id = request.sequence();
+    if (id == "0") return runner_->clone();  // a warm-up, which belongs to no sequence
     const auto known = std::ranges::find(sequences_, id, &Sequence::first);
     std::shared_ptr<const Runner> runner;
     if (known != sequences_.end()) {

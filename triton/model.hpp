@@ -83,9 +83,10 @@ class Model {
       if (entry.path().extension() == ".json" && !entry.path().filename().string().starts_with('.'))
         found.push_back(entry.path());
     }
-    if (found.size() != 1)
-      refuse(folder, " has ", found.size(),
-             " .json files; leave one, or set default_model_filename");
+    if (found.empty()) refuse(folder, " has no .json file");
+    if (found.size() > 1)
+      refuse(folder,
+             " has several .json files; leave one, or set both backend and default_model_filename");
     return found.front();
   }
 

@@ -50,6 +50,7 @@ class Service {
       parameters_[key] = value.at("string_value");
     if (parameters_.contains("entry")) file = file[parameters_.at("entry")];
     for (const std::string& name : file.functions()) functions.emplace(name, describe(name));
+    require_known_settings();
     choose_isolation(config, may_complete);
     choose_batching(config, may_complete);
     if (may_complete) complete_tensors(config);
@@ -77,10 +78,35 @@ class Service {
     return *values.begin();
   }
 
+  /// A misspelt range would leave an index unguarded.
+  void require_known_settings() const {
+    std::set<std::string> known{"independent_rows", "entry"};
+    for (const auto& [name, function] : functions) {
+      for (const Parameter& input : function.signature.inputs) known.insert("range." + input.name);
+    }
+    for (const auto& [key, value] : parameters_) {
+      if (!known.contains(key) && !key.starts_with("TRITON_"))
+        refuse("config.pbtxt has the parameter '", key, "', but those of this model are ",
+               Json(known).dump());
+    }
+    for (const auto& [name, function] : functions) {
+      const SavedFile one = file[name];
+      for (const auto& [key, value] : one.metadata()) {
+        if (key.starts_with("range.") && !known.contains(key))
+          refuse("the file's metadata has '", key, "', which names no input");
+      }
+    }
+  }
+
   [[nodiscard]] Function describe(const std::string& name) const {
     Function function{file[name].signature(), file[name].signature().outputs};
     for (const Parameter& input : function.signature.inputs) {
-      if (input.in_place) function.results.emplace_back(input).name += "_out";
+      if (input.in_place) {
+        const std::string after = input.name + "_out";
+        if (std::ranges::count(function.results, after, &Parameter::name) != 0)
+          refuse("'", after, "' is both an output and the in-place input's result; rename one");
+        function.results.emplace_back(input).name = after;
+      }
       const std::optional<std::string> range = setting(name, "range." + input.name);
       if (!range) continue;
       Bounds& bounds = function.bounds[input.name];
@@ -111,6 +137,8 @@ class Service {
     isolation = Isolation::by_sequence;
     max_sequences = config["sequence_batching"].value(
         "/oldest/max_candidate_sequences"_json_pointer, std::size_t{1});
+    if (max_sequences == 0)
+      refuse("sequence_batching has room for no sequence; set max_candidate_sequences in oldest");
   }
 
   /// Nothing unless every tensor starts with the same axis, and has it nowhere else.
@@ -150,9 +178,13 @@ class Service {
       config["max_batch_size"] = std::min<std::int64_t>(sizes->max(), INT32_MAX);
       config.emplace("dynamic_batching", Json::object());
     }
-    if (config["max_batch_size"] != 0 && !sizes) {
+    const bool is_asked_for = config["max_batch_size"] != 0 ||
+                              config.contains("dynamic_batching") ||
+                              (independent_rows && parameters_.contains("independent_rows"));
+    if (is_asked_for && !sizes) {
       refuse(
-          "max_batch_size must be 0: a batch needs one function with no state, whose tensors all "
+          "config.pbtxt asks for batches, but a batch needs one function with no state, whose "
+          "tensors all "
           "start with the same axis, and this is ",
           function.signature);
     }
@@ -182,7 +214,7 @@ class Service {
     Json& known = all.try_emplace(tensor.name, entry).first->second;
     if (known["data_type"] != entry["data_type"] || known["dims"].size() != entry["dims"].size())
       refuse("the file's functions give '", tensor.name,
-             "' different types or ranks; choose one with the parameter 'entry'");
+             "' different types or ranks; choose one with the parameter 'entry' in config.pbtxt");
     for (std::size_t axis = 0; axis < entry["dims"].size(); ++axis) {
       if (known["dims"][axis] != entry["dims"][axis]) known["dims"][axis] = -1;
     }

@@ -63,6 +63,11 @@ void save_all(const std::filesystem::path& folder) {
   const auto bumping = rp::compile<Tag>([](const Floats& x) { x += 1; }, pair.in_place());
   save("pair", rp::Bundle<Tag>{{"double", doubling}, {"bump", bumping}});
 
+  rp::CompileOptions<Tag> clashing;
+  clashing.output_names = {"x_out"};
+  rp::compile<Tag>([](const Floats& x) { return (x += 1) * 2; }, clashing, pair.in_place())
+      .save(folder.string() + "_refused/clash.reprise/1/model.json");
+
   if constexpr (rp::GpuTag<Tag>) {
     const auto pick = [](const Floats& x, const rp::Tensor<std::int64_t, Tag>& index) {
       const auto out = rp::empty<float, Tag>({1});

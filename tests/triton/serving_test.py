@@ -184,6 +184,17 @@ class Serving(ServerTest):
             self.assertEqual(third.result(), [30, 0])
         self.assertEqual(self.client.output("few", [1, 0], sequence_id=1, **last), [2, 0])
 
+    def test_a_warm_up_leaves_nothing_in_the_state(self):
+        value = "value {data_type: TYPE_FP32 dims: [2] random_data: true}"
+        self.load_as("warm", "tally", f'model_warmup {{batch_size: 1 inputs {{key: "x" {value}}}}}')
+        marks = {"sequence_id": 1, "sequence_start": True, "sequence_end": True}
+        self.assertEqual(self.client.output("warm", [1, 2], **marks), [1, 2])
+
+    def test_two_results_of_one_name_are_refused(self):
+        shutil.copytree(MODELS.with_name(f"{TAG}_refused"), self.repository, dirs_exist_ok=True)
+        with self.refused("'x_out' is both an output"):
+            self.client.raw.load_model("clash.reprise")
+
     def test_undeclared_state_carries_nothing_to_the_next_request(self):
         for _ in range(3):
             self.assertEqual(self.client.output("undeclared", [1, 2]), [1, 2])
@@ -204,7 +215,10 @@ class Serving(ServerTest):
             ("rows", "dynamic_batching {} " + parameter("independent_rows", "false"), "remove"),
             ("rows", parameter("independent_rows", "maybe"), "true or false"),
             ("rows", parameter("range.ids", "9"), "the lowest and the highest"),
-            ("pair", "max_batch_size: 4", "max_batch_size must be 0"),
+            ("pair", "max_batch_size: 4", "asks for batches"),
+            ("pair", "dynamic_batching {}", "asks for batches"),
+            ("rows", parameter("range.id", "0 9"), "has the parameter 'range.id'"),
+            ("tally", "sequence_batching {oldest {}}", "room for no sequence"),
         ]:
             with self.subTest(config), self.refused(message):
                 self.load_as(f"bad_{source}", source, config)
