@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <functional>
-#include <optional>
+#include <stdexcept>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -367,6 +367,64 @@ REPRISE_TEST_BOTH("a body that leaves anything on the host is refused", "[captur
   CHECK(values(counted<TestType>(doubled<TestType>)(floats<TestType>({1, 2}), 1)) == Values{2, 4});
 }
 
+REPRISE_TEST_BOTH("a host value is found that only another body reads, or a late turn",
+                  "[capture]") {
+  require_device<TestType>();
+  const int writer = GENERATE(0, 1, 2);
+  const int reader = GENERATE(3, 4);
+  const auto passing_on = [&](const Floats<TestType>& x) {
+    const Floats<TestType> y = x + 0;
+    float step = 1;
+    for (int i = 0; i < 5; ++i) {
+      rp::if_else(flag<TestType>(false), [&] {
+        if (i == writer) step = 2;
+        if (i == reader) y += step;
+      });
+    }
+    return y;
+  };
+  CHECK_ERROR(unary<TestType>(passing_on), rp::CaptureError, "changes something on the host");
+
+  const auto restarting = [&](const Floats<TestType>& x) {
+    const Floats<TestType> y = x + 0;
+    int turn = 0;
+    rp::while_loop(flag<TestType>(false), 1000, [&] { y *= ++turn % (100 * reader) == 0 ? 0 : 2; });
+    return y;
+  };
+  CHECK_ERROR(unary<TestType>(restarting), rp::CaptureError, "changes something on the host");
+}
+
+REPRISE_TEST_BOTH("an exception from a body may not be caught in the function", "[capture]") {
+  require_device<TestType>();
+  const auto catching = [](const Floats<TestType>& x) {
+    try {
+      rp::if_else(flag<TestType>(false), [] { throw std::domain_error("mine"); });
+    } catch (const std::domain_error&) {
+      return x + 1;
+    }
+    return x + 0;
+  };
+  CHECK_ERROR(unary<TestType>(catching), rp::CaptureError, "caught an exception from a body");
+}
+
+REPRISE_TEST_BOTH("a tensor that a skipped body may write by an old pointer is state", "[clone]") {
+  require_saving<TestType>();
+  const auto gain = floats<TestType>({1, 1});
+  float* const old_pointer = gain.data();
+  const auto compiled = rp::compile<TestType>(
+      [&](const Floats<TestType>& x, const Flag<TestType>& learn) {
+        rp::if_else(learn, [&] {
+          rp::for_each_index<TestType>(2, Accumulate{old_pointer, x.as_const().data()});
+        });
+        return x * gain;
+      },
+      rp::InputInfo<float>{"x", {2}}, rp::ScalarInfo<bool>{"learn"}.sample(false));
+  const auto clone = compiled.clone();
+  const auto x = floats<TestType>({1, 2});
+  CHECK(values(compiled(x, true)) == Values{2, 6});
+  CHECK(values(clone(x, false)) == Values{1, 2});
+}
+
 REPRISE_TEST_BOTH("work that escapes a body is found, whether or not it runs", "[capture]") {
   require_saving<TestType>();
   const bool holds = GENERATE(false, true);
@@ -459,6 +517,32 @@ REPRISE_TEST_BOTH("optimize widens a body, and moves nothing across its edge", "
 }
 
 #if REPRISE_WITH_CUDA
+struct Addend {
+  float* total;
+  float added;
+  float unused;
+};
+
+static __global__ void add_addend(Addend addend) { *addend.total += addend.added; }
+
+TEST_CASE("a struct's bytes may follow the turns only if they change no result", "[capture]") {
+  require_device();
+  const auto counting_in = [](float Addend::* member, bool holds) {
+    return unary<Gpu>([=](const Floats<Gpu>& x) {
+      const Floats<Gpu> y = x + 0;
+      Addend addend{y.data(), 1, 1};
+      rp::while_loop(flag<Gpu>(holds), 1, [&] {
+        rp::launch(add_addend, {1, 1}, addend);
+        addend.*member += 1;
+      });
+      return y;
+    });
+  };
+  CHECK(values(counting_in(&Addend::unused, true)(floats<Gpu>({1, 1}))) == Values{2, 1});
+  CHECK_ERROR(counting_in(&Addend::added, true), rp::CaptureError, "changes something on the host");
+  CHECK_ERROR(counting_in(&Addend::added, false), rp::CaptureError, "the sample does not run");
+}
+
 TEST_CASE("an executable with a loop joins the caller's own capture", "[capture]") {
   require_device();
   const auto compiled = counted<Gpu>(doubled<Gpu>);

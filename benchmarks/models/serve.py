@@ -56,7 +56,7 @@ def equals_library(client: triton.InferenceServerClient, command: Path, file: Pa
         arrays = sentences(rows, length)
         answer = client.infer(MODEL, tensors(arrays))
         with tempfile.TemporaryDirectory() as folder:
-            numpy.savez(f"{folder}/in.npz", **arrays)  # type: ignore[arg-type]
+            numpy.savez(f"{folder}/in.npz", **arrays)
             flags = [f"--inputs={folder}/in.npz", f"--output-dir={folder}"]
             subprocess.run([command, "run", file, *flags], check=True, stdout=subprocess.DEVNULL)
             for output in answer.get_response().outputs:

@@ -64,6 +64,8 @@ concept GraphBackend =
       { G::reach_of(kernels, true) } -> std::same_as<std::vector<KernelReach>>;
       G::raise_limits(DeviceLimits{});
       { G::kernel_name(KernelHandle{}) } -> std::same_as<std::string>;  // for messages
+      // The parameters of a kernel that may have bytes which nothing sets.
+      { G::padded_parameters(KernelHandle{}) } -> std::same_as<std::vector<Range>>;
       { G::has_textures() } -> std::same_as<bool>;  // their handles look like any integer
       { G::save_code(kernels) } -> std::same_as<SavedCode>;
       { G::load_code(code) } -> std::same_as<LoadedCode>;

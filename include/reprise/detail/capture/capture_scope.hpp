@@ -84,8 +84,12 @@ class CaptureScope final : Scope<B> {
 
   [[nodiscard]] std::uint64_t draws() const noexcept { return draws_; }
 
-  /// How deeply the function's own loops and branches nest.
-  [[nodiscard]] std::uint32_t deepest() const noexcept { return deepest_; }
+  /// How many loops and branches of its own the function has at each depth.
+  [[nodiscard]] const std::vector<std::uint32_t>& statements() const noexcept {
+    return statements_;
+  }
+
+  [[nodiscard]] bool has_body_thrown() const noexcept { return has_body_thrown_; }
 
   /// The tensors that were used and not made here.
   [[nodiscard]] std::vector<StorageUse<B>> take_outside() { return std::move(outside_); }
@@ -268,7 +272,6 @@ class CaptureScope final : Scope<B> {
   void call_body(const std::function<void()>& body) {
     note_deaths();
     levels_.emplace_back();
-    deepest_ = std::max(deepest_, depth());
     const auto leave = [&] {
       note_deaths();
       const bool is_outlived = levels_.back().alive != 0;
@@ -300,19 +303,26 @@ class CaptureScope final : Scope<B> {
       marker.params.resize(op.param_bytes());
       B::Graphs::add_marker(stream.handle(), marker);
     };
-    const bool is_rehearsed = rehearsal_ && rehearsal_->depth == depth();
-    const bool is_taken = rehearsal_ && rehearsal_->taken;
+    statements_.resize(std::max<std::size_t>(statements_.size(), depth() + 1));
+    const std::uint32_t count = statements_[depth()]++;
+    const bool is_rehearsed = rehearsal_ && rehearsal_->depth == depth() &&
+                              (count & rehearsal_->mask) == rehearsal_->value;
+    const std::uint32_t bound = statement.max_turns ? std::max(*statement.max_turns, 2U) : 1;
+    const std::uint32_t turns = is_rehearsed ? std::min(rehearsal_->turns, bound) : 1;
+    const auto capture_bodies = [&] {
+      if (turns == 0) mark(Control::skipped);
+      for (std::uint32_t turn = 0; turn < turns; ++turn) {
+        if (turn != 0) mark(Control::again);
+        call_body(statement.body);
+      }
+      if (!statement.otherwise) return;
+      mark(Control::otherwise);
+      if (is_rehearsed && turns != 0) return mark(Control::skipped);
+      call_body(statement.otherwise);
+    };
 
     mark(statement.max_turns ? Control::loop : Control::branch);
-    is_rehearsed && !is_taken ? mark(Control::skipped) : call_body(statement.body);
-    if (is_rehearsed && is_taken && statement.max_turns) {
-      mark(Control::again);
-      call_body(statement.body);
-    }
-    if (statement.otherwise) {
-      mark(Control::otherwise);
-      is_rehearsed&& is_taken ? mark(Control::skipped) : call_body(statement.otherwise);
-    }
+    on_failure(capture_bodies, [&] { has_body_thrown_ = true; });
     mark(statement.max_turns ? Control::repeat : Control::join);
   }
 
@@ -337,7 +347,8 @@ class CaptureScope final : Scope<B> {
   std::optional<Rehearsal> rehearsal_;
   std::uint64_t draws_ = 0;
   std::uint64_t clock_ = 0;
-  std::uint32_t deepest_ = 0;
+  std::vector<std::uint32_t> statements_;
+  bool has_body_thrown_ = false;
   std::vector<Level> levels_ = std::vector<Level>(1);  // the innermost last
 
   std::vector<Temporary> temporaries_;

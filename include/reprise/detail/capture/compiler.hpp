@@ -66,6 +66,7 @@ class Compiler {
     LiveTrace<B> first;
     LiveTrace<B> second;
     std::vector<Link> links{};
+    std::vector<StrayBytes> strays{};
   };
 
   /// Where the pointers were in a graph that was captured twice.
@@ -210,12 +211,12 @@ class Compiler {
                host_state));
     }
     pair.links = tracer_.links_between(pair.first, pair.second);
-    tracer_.rehearse(sizes, pair.first, pair.second, pair.links);
     const auto same = [&](const KnownLinks& known) {
       return known.links == pair.links && same_structure(known.graph, pair.first.graph);
     };
-    if (std::ranges::none_of(known_links_, same))
-      known_links_.push_back({pair.first.graph, pair.links});
+    const bool is_new = std::ranges::none_of(known_links_, same);
+    pair.strays = tracer_.rehearse(sizes, pair.first, pair.second, pair.links, is_new);
+    if (is_new) known_links_.push_back({pair.first.graph, pair.links});
     return pair;
   }
 
@@ -356,7 +357,8 @@ class Compiler {
       stale.insert(stale.end(), each.eager_inputs().begin(), each.eager_inputs().end());
     }
     fixed_.custody().check_run();
-    require_doubtful_bodies_run<B>(pair.first, pair.second, pair.links, plan, trials, ground_);
+    require_doubtful_bodies_run<B>(pair.first, pair.second, pair.links, pair.strays, plan, trials,
+                                   ground_);
 
     const auto mismatch_of = [&](const Plan& candidate, const Bindings<B>& bindings) {
       std::optional<std::string> found;
@@ -368,6 +370,7 @@ class Compiler {
     std::optional<std::string> mismatch =
         pair.first.in_host_data.empty() ? mismatch_of(plan, bindings_)
                                         : "a table made on the host points to memory that moves";
+    if (!mismatch) require_only_padding(pair.strays, plan, bindings_, mismatch_of);
     if (!mismatch && request_.optimize) {
       fixed_.custody().settle();
       return prove_optimized(packed != nullptr ? *packed : plan_of(schedule, sizes), mismatch_of);
@@ -380,12 +383,13 @@ class Compiler {
     if (anchored && request_.optimize)
       anchored->tuning = as_captured(*anchored, kept::hidden_pointer);
     if (!mismatch || anchored) return std::move(anchored).value_or(std::move(plan));
-    throw CaptureError(
-        text("a replay of the captured graph differs from the function: ", *mismatch, ". ",
-             capture_mistake::escaped,
-             ". Or memory is read before it is written, or an output is not wholly written",
-             one_shape ? "" : ", or a pointer is not 8 aligned bytes",
-             cause.empty() ? "" : ". Or " + cause));
+    throw CaptureError(text(
+        "a replay of the captured graph differs from the function: ", *mismatch, ". ",
+        capture_mistake::escaped,
+        ". Or memory is read before it is written, or an output is not wholly written",
+        one_shape ? "" : ", or a pointer is not 8 aligned bytes",
+        has_bodies(plan.graph) ? ". Or a body's work follows a count of its turns on the host" : "",
+        cause.empty() ? "" : ". Or " + cause));
   }
 
   /// The captured order has given the right result, so only the new one can be to blame.

@@ -145,6 +145,7 @@ class FixedMemory {
     Effect effect = Effect::unknown;
     std::optional<std::uint32_t> node{};  ///< None for a table.
     std::uint64_t reach = 0;              ///< How many bytes it works on, if that is known.
+    bool in_body = false;                 ///< Of a loop or a branch, which no trial may run.
   };
 
   /// The buffer that a pointer leads into, which becomes one if need be.
@@ -168,8 +169,10 @@ class FixedMemory {
       disclosure_.note_use(Touch{buffer.view.storage->range()});
     disclosure_.note_pointer(address, in_tensor);
     notes.last_node = holder.node;
+    // A trial would show a write through a pointer that was taken earlier, but only if it ran.
+    const bool may_go_unseen = holder.in_body && buffer.view.storage->is_exposed();
     const bool seen_const =
-        holder.node && holder.effect != Effect::write && buffer.variable.empty();
+        holder.node && holder.effect != Effect::write && buffer.variable.empty() && !may_go_unseen;
     if (!seen_const && holder.effect != Effect::read) may_be_written(place->buffer, false);
     return place;
   }

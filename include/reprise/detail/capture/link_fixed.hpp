@@ -5,6 +5,7 @@
 #include <reprise/detail/base/text.hpp>
 #include <reprise/detail/capture/fixed_memory.hpp>
 #include <reprise/detail/passes/link.hpp>
+#include <reprise/detail/program/bodies.hpp>
 #include <reprise/detail/program/node_traits.hpp>
 #include <reprise/detail/runtime/bindings.hpp>
 #include <reprise/error.hpp>
@@ -56,12 +57,15 @@ void refuse_pageable(Address address, Effect effect, Describe node) {
 template <Backend B, class IsTransient>
 Schedule link_fixed(const Trace& trace, std::span<const Link> links, FixedMemory<B>& fixed,
                     const Bindings<B>& bindings, IsTransient is_transient) {
+  std::optional<Bodies> bodies;
+  if (has_bodies(trace.graph)) bodies.emplace(trace.graph);
   const auto find_buffer = [&](Word word, Address value, Effect effect) {
     if (is_transient(value)) return fixed.find(value);
     const auto node = [&] { return describe_node(trace.graph, word.node, bindings); };
     const std::uint64_t reach = traits_of(trace.graph.nodes[word.node]).reach;
+    const bool in_body = bodies && (*bodies)[word.node].depth != 0;
     const std::optional<BufferOffset> place =
-        fixed.resolve(value, {std::cref(node), effect, word.node, reach});
+        fixed.resolve(value, {std::cref(node), effect, word.node, reach, in_body});
     if (!place) refuse_pageable<B>(value, effect, node);
     return place;
   };

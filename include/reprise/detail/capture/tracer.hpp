@@ -37,11 +37,11 @@ struct LiveTrace : Trace {
   std::vector<View<B>> memory;  ///< For each region but the generator's two, which come last.
   std::vector<DType> output_types;
   std::shared_ptr<void> graph_owner;
-  std::vector<StorageUse<B>> outside;    ///< The uses of tensors that the function did not make.
-  std::set<std::uint32_t> in_host_data;  ///< The regions that data made on the host points to.
-  bool keeps_tensors = false;            ///< Some that it did make have outlived it.
-  std::vector<KernelHandle> kernels;     ///< What its nodes' numbers mean, until it is taken in.
-  std::uint32_t deepest = 0;             ///< How deeply the function's own loops and branches nest.
+  std::vector<StorageUse<B>> outside;     ///< The uses of tensors that the function did not make.
+  std::set<std::uint32_t> in_host_data;   ///< The regions that data made on the host points to.
+  bool keeps_tensors = false;             ///< Some that it did make have outlived it.
+  std::vector<KernelHandle> kernels;      ///< What its nodes' numbers mean, until it is taken in.
+  std::vector<std::uint32_t> statements;  ///< The counts of its own loops and branches, by depth.
   /// The work in its bodies, even in one that a failure left open.
   std::vector<std::pair<decltype(Node::op), KernelHandle>> body_work;
   Ending ending = Ending::returned;
@@ -100,7 +100,7 @@ class Tracer {
           add_region(trace, temporary.region, temporary.memory);
         trace.outside = scope.take_outside();
         trace.draws = scope.draws();
-        trace.deepest = scope.deepest();
+        trace.statements = scope.statements();
       };
       on_failure([&] { call_function(sizes, set, scope, trace); }, take_notes);
       take_notes();
@@ -148,32 +148,32 @@ class Tracer {
   }
 
   /// Throws `CaptureError` if any work depends on how often a body is called. See rehearsal.hpp.
-  void rehearse(Sizes sizes, const LiveTrace<B>& first, const Trace& second,
-                std::span<const Link> links) {
-    const auto refuse = [](const std::string& symptom) {
-      return CaptureError(
-          text("a body of while_loop or if_else changes something on the host that other work "
-               "depends on, which no call could repeat (",
-               symptom,
-               "); keep such values in tensors, and write to those with copy in place of assigning "
-               "or swapping them"));
+  /// Returns the stray bytes of each rehearsal that had any.
+  std::vector<StrayBytes> rehearse(Sizes sizes, const LiveTrace<B>& first, const Trace& second,
+                                   std::span<const Link> links, bool at_length) {
+    const auto padded = [&](std::uint32_t kernel) {
+      return B::Graphs::padded_parameters(bindings_.kernels[kernel]);
     };
-    for (std::uint32_t i = 0; i < 2 * first.deepest; ++i) {
+    std::vector<StrayBytes> strays;
+    for (const Rehearsal& rehearsal : rehearsals_for(first, first.statements, at_length)) {
       LiveTrace<B> rehearsed;
       try {
-        rehearsed = attempt(sizes, 0, false, Rehearsal{i / 2, i % 2 == 0});
+        rehearsed = attempt(sizes, 0, false, rehearsal);
         if (rehearsed.failure) std::rethrow_exception(rehearsed.failure);
       } catch (const OutOfMemory&) {
         throw;
       } catch (const std::exception& error) {
         std::throw_with_nested(
-            refuse(text("on another path, the function fails with \"", error.what(), '"')));
+            changes_the_host(text("the function fails with \"", error.what(), '"')));
       }
       renumber_kernels(rehearsed);
-      if (const auto node = RehearsalCheck(first, second, links, rehearsed).departure())
-        throw refuse(text("on another path, the work differs at ",
-                          describe_node(first.graph, *node, bindings_)));
+      RehearsalCheck check(first, second, links, rehearsed, padded);
+      if (const auto node = check.departure())
+        throw changes_the_host("the work differs at " +
+                               describe_node(first.graph, *node, bindings_));
+      if (!check.strays().empty()) strays.push_back(check.strays());
     }
+    return strays;
   }
 
   /// The memory of the inputs in one set.
@@ -245,6 +245,11 @@ class Tracer {
  private:
   /// What is wrong with a function that has returned, if anything.
   static std::exception_ptr mistake_in(CaptureScope<B>& scope) try {
+    if (scope.has_body_thrown()) {
+      throw CaptureError(
+          "the function caught an exception from a body of while_loop or if_else, but a capture "
+          "calls every body, and no call could throw; let it pass, or do not throw it");
+    }
     scope.events().require_joined();
     if (!scope.has_live_temporaries()) return nullptr;
     throw CaptureError(

@@ -7,9 +7,11 @@
 #include <reprise/detail/capture/link_fixed.hpp>
 #include <reprise/detail/capture/trial.hpp>
 #include <reprise/detail/passes/link.hpp>
+#include <reprise/detail/passes/rehearsal.hpp>
 #include <reprise/detail/program/bodies.hpp>
 
 #include <cstdint>
+#include <optional>
 #include <set>
 #include <span>
 
@@ -32,8 +34,9 @@ inline bool hides_buffer(const Node& node, const RangeSet& buffers) {
 /// `plan` has the nodes of `first`.
 template <Backend B>
 void require_doubtful_bodies_run(const Trace& first, const Trace& second,
-                                 std::span<const Link> links, const Plan& plan,
-                                 std::span<const Trial<B>> trials, const TrialGround<B>& ground) {
+                                 std::span<const Link> links, std::span<const StrayBytes> strays,
+                                 const Plan& plan, std::span<const Trial<B>> trials,
+                                 const TrialGround<B>& ground) {
   const Bodies bodies(first.graph);
   RangeSet buffers;
   for (const LiveBuffer<B>& buffer : ground.bindings.buffers) buffers.add(buffer.range());
@@ -49,6 +52,9 @@ void require_doubtful_bodies_run(const Trace& first, const Trace& second,
     if (bodies[word.node].depth != 0 && first.regions()[region].distance_to(value) != 0)
       doubtful.insert(word.node);
   }
+  for (const StrayBytes& rehearsal : strays) {
+    for (const StrayByte& stray : rehearsal) doubtful.insert(stray.node);
+  }
   for (const Trial<B>& trial : trials) {
     if (!doubtful.empty())
       trial.step_through(plan, [&](std::uint32_t node) { doubtful.erase(node); });
@@ -59,6 +65,18 @@ void require_doubtful_bodies_run(const Trace& first, const Trace& second,
       " may get a pointer that is packed, tagged or outside its tensor, or other numbers at each "
       "run, and lies in a body that the sample does not run; give the inputs a sample that runs "
       "it");
+}
+
+/// Throws `CaptureError` if the bytes that differed in a rehearsal change a result.
+template <Backend B, class MismatchOf>
+void require_only_padding(std::span<const StrayBytes> strays, const Plan& plan,
+                          const Bindings<B>& bindings, const MismatchOf& mismatch_of) {
+  for (const StrayBytes& rehearsal : strays) {
+    const std::optional<Plan> changed = with_stray_bytes(plan, rehearsal);
+    if (!changed || mismatch_of(*changed, bindings))
+      throw changes_the_host("the work differs at " +
+                             describe_node(plan.graph, rehearsal.front().node, bindings));
+  }
 }
 
 }  // namespace reprise::inline REPRISE_ABI::detail

@@ -183,6 +183,8 @@ struct Graphs : private Streams<> {
   static NamedVariables variables_named_by(std::span<const KernelHandle> /*kernels*/) { return {}; }
   static void raise_limits(const DeviceLimits& /*limits*/) {}
 
+  static std::vector<Range> padded_parameters(KernelHandle /*kernel*/) { return {}; }
+
   static std::string kernel_name(KernelHandle kernel) {
     return static_cast<const IndexKernel*>(kernel)->functor->name();
   }

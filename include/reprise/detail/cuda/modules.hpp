@@ -26,6 +26,14 @@ namespace reprise::inline REPRISE_ABI::detail::cuda {
 
 /// Converts the current device's kernels to and from the `Code` that a file holds.
 struct REPRISE_DETAIL_VISIBLE Modules {
+  /// Structs, and single bytes, which may be empty structs. `for_each_index` clears its padding.
+  static std::vector<Range> padded_parameters(KernelHandle kernel) {
+    if (kernel_name(kernel).starts_with("_ZN" REPRISE_DETAIL_MANGLED)) return {};
+    std::vector<Range> all = parameter_layout(function_of(kernel));
+    std::erase_if(all, [](const Range& each) { return each.bytes > 1 && each.bytes <= 8; });
+    return all;
+  }
+
   static std::string kernel_name(KernelHandle kernel) {
     return cuda::kernel_name(function_of(kernel));
   }

@@ -113,6 +113,11 @@ class Storage {
            !part_exposed_.load(std::memory_order_relaxed);
   }
 
+  [[nodiscard]] bool is_exposed() const noexcept {
+    return whole_exposed_.load(std::memory_order_relaxed) ||
+           part_exposed_.load(std::memory_order_relaxed);
+  }
+
   /// Call this before queueing any work on this memory on `stream`.
   void use(const Touch& touch, Stream& stream) {
     if (Scope<B>* scope = Scope<B>::current()) [[unlikely]]
