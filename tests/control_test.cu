@@ -124,7 +124,7 @@ rp::Executable<Tag> counted(const Counted<Tag>& function,
 
 template <class Tag>
 Floats<Tag> doubled(const Floats<Tag>& x, const Number<Tag>& times) {
-  const Floats<Tag> y = x + 0;
+  Floats<Tag> y = x + 0;
   repeat(times, [&] { rp::copy(y, y + y); });
   return y;
 }
@@ -154,7 +154,7 @@ REPRISE_TEST_BOTH("max_turns ends a loop whose flag stays true, at each entry", 
   require_device<TestType>();
   const std::int64_t inner = GENERATE(0, 1, 7);
   const auto function = [&](const Floats<TestType>& x) {
-    const Floats<TestType> y = x + 0;
+    Floats<TestType> y = x + 0;
     const Flag<TestType> always = flag<TestType>(true);
     rp::while_loop(always, 3, [&] { rp::while_loop(always, inner, [&] { y += 1; }); });
     rp::while_loop(always, 2, [] {});
@@ -172,7 +172,7 @@ REPRISE_TEST_BOTH("a flag may be an input, a scalar or state", "[capture]") {
   const Flag<TestType> fresh = flag<TestType>(true);
   const auto compiled = compiled_then_loaded(rp::compile<TestType>(
       [&](const Floats<TestType>& x, const Flag<TestType>& given, const Flag<TestType>& scalar) {
-        const Floats<TestType> y = x + 0;
+        Floats<TestType> y = x + 0;
         rp::if_else(given, [&] { y += 1; });
         rp::if_else(scalar, [] {}, [&] { y += 10; });
         rp::if_else(fresh, [&] {
@@ -194,7 +194,7 @@ REPRISE_TEST_BOTH("bodies work at every shape, and with a library's kernels", "[
   const auto shear = Floats<TestType>::from_host({1, 1, 0, 1}, {2, 2});
   const auto compiled = compiled_then_loaded(rp::compile<TestType>(
       [&](const Floats<TestType>& x, const Number<TestType>& times) {
-        const Floats<TestType> y = x + 0;
+        Floats<TestType> y = x + 0;
         repeat(times, [&] { rp::copy(y, rp::matmul(y, shear)); });
         return y;
       },
@@ -213,7 +213,7 @@ REPRISE_TEST_BOTH("a body's temporaries never lie on what a later turn reads", "
   constexpr std::int64_t size = 1 << 19;  // large enough to be reused while capturing
   const auto compiled = compiled_then_loaded(
       counted<TestType>([](const Floats<TestType>& x, const Number<TestType>& times) {
-        const Floats<TestType> y = x + 0;
+        Floats<TestType> y = x + 0;
         const auto step = rp::ones<float, TestType>({size});
         repeat(times, [&] {
           y += step.slice(size - 2, size);  // its last use in the body, but not in the loop
@@ -280,7 +280,7 @@ REPRISE_TEST_BOTH("an executable with a loop may be called in another's body", "
   const auto inner = compiled_then_loaded(counted<TestType>(doubled<TestType>));
   const auto outer = compiled_then_loaded(
       counted<TestType>([&](const Floats<TestType>& x, const Number<TestType>& times) {
-        const Floats<TestType> y = rp::as<float>(inner(x, 1));
+        Floats<TestType> y = rp::as<float>(inner(x, 1));
         repeat(times, [&] { rp::copy(y, rp::as<float>(inner(y, times))); });
         return y;
       }));
@@ -296,7 +296,7 @@ REPRISE_TEST_BOTH("a branch that the sample does not take is never run", "[captu
   const auto compiled = compiled_then_loaded(
       rp::compile<TestType>(
           [&](const Number<TestType>& index) {
-            const auto found = rp::full<float, TestType>({1}, -1);
+            auto found = rp::full<float, TestType>({1}, -1);
             rp::if_else(less(index, number<TestType>(3)), [&] {
               rp::for_each_index<TestType>(
                   1, Pick{found.data(), table.as_const().data(), index.as_const().data()});
@@ -316,7 +316,7 @@ REPRISE_TEST_BOTH("a hidden pointer is refused even in a body that does not run"
   const auto weight = floats<TestType>({1, 2});
   const bool to_weight = GENERATE(false, true);
   const auto function = [&](const Floats<TestType>& x) {
-    const Floats<TestType> y = x + 0;
+    Floats<TestType> y = x + 0;
     rp::if_else(flag<TestType>(false), [&] {
       const auto address = rp::detail::address_of((to_weight ? weight : x).as_const().data());
       rp::for_each_index<TestType>(2, AddTagged{y.data(), address | std::uint64_t{7} << 56});
@@ -351,7 +351,7 @@ REPRISE_TEST_BOTH("a body that leaves anything on the host is refused", "[captur
               rp::CaptureError, "host callback");
 
   const auto counting = [&](const Floats<TestType>& x) {
-    const Floats<TestType> y = x + 0;
+    Floats<TestType> y = x + 0;
     float turn = 0;
     rp::while_loop(flag<TestType>(holds), 1, [&] { y += ++turn; });
     return y;
@@ -373,7 +373,7 @@ REPRISE_TEST_BOTH("a host value is found that only another body reads, or a late
   const int writer = GENERATE(0, 1, 2);
   const int reader = GENERATE(3, 4);
   const auto passing_on = [&](const Floats<TestType>& x) {
-    const Floats<TestType> y = x + 0;
+    Floats<TestType> y = x + 0;
     float step = 1;
     for (int i = 0; i < 5; ++i) {
       rp::if_else(flag<TestType>(false), [&] {
@@ -386,7 +386,7 @@ REPRISE_TEST_BOTH("a host value is found that only another body reads, or a late
   CHECK_ERROR(unary<TestType>(passing_on), rp::CaptureError, "changes something on the host");
 
   const auto restarting = [&](const Floats<TestType>& x) {
-    const Floats<TestType> y = x + 0;
+    Floats<TestType> y = x + 0;
     int turn = 0;
     rp::while_loop(flag<TestType>(false), 1000, [&] { y *= ++turn % (100 * reader) == 0 ? 0 : 2; });
     return y;
@@ -454,7 +454,7 @@ REPRISE_TEST_BOTH("a flag, a bound or a depth that cannot work is refused", "[ca
 
   const auto nested = [](int depth) {
     return unary<TestType>([depth](const Floats<TestType>& x) {
-      const Floats<TestType> y = x + 0;
+      Floats<TestType> y = x + 0;
       const Flag<TestType> always = flag<TestType>(true);
       const std::function<void(int)> nest = [&](int left) {
         left == 0 ? static_cast<void>(y += 1) : rp::while_loop(always, 2, [&] { nest(left - 1); });
@@ -529,7 +529,7 @@ TEST_CASE("a struct's bytes may follow the turns only if they change no result",
   require_device();
   const auto counting_in = [](float Addend::* member, bool holds) {
     return unary<Gpu>([=](const Floats<Gpu>& x) {
-      const Floats<Gpu> y = x + 0;
+      Floats<Gpu> y = x + 0;
       Addend addend{y.data(), 1, 1};
       rp::while_loop(flag<Gpu>(holds), 1, [&] {
         rp::launch(add_addend, {1, 1}, addend);

@@ -23,7 +23,7 @@ struct OutputHandle;
 // NOLINTBEGIN(performance-enum-size, readability-identifier-naming): they are Triton's
 enum class ErrorCode : int { internal = 1, invalid_argument = 3 };
 enum class Memory : int { cpu = 0, gpu = 2 };
-enum class InstanceKind : int { cpu = 1, gpu = 2 };
+enum class InstanceKind : int { automatic, cpu, gpu };
 enum class LogLevel : int { warning = 1, error = 2 };
 enum class ParameterType : int { string = 0 };
 enum class DataType : int {};

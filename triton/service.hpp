@@ -45,7 +45,7 @@ class Service {
 
   /// Fills in what `config` leaves out, if it `may_complete`. Throws `ArgumentError` if the file
   /// cannot be served rightly in that way.
-  Service(SavedFile whole, Json& config, bool may_complete) : file(std::move(whole)) {
+  Service(const SavedFile& whole, Json& config, bool may_complete) : file(whole) {
     for (const auto& [key, value] : config["parameters"].items())
       parameters_[key] = value.at("string_value");
     if (parameters_.contains("entry")) file = file[parameters_.at("entry")];

@@ -31,7 +31,7 @@ using Unary = std::function<Floats(const Floats&)>;
 /// shape.
 inline Unary in_a_loop(const Unary& function) {
   return [function](const Floats& x) {
-    const Floats y = x + 0;
+    Floats y = x + 0;
     rp::while_loop(rp::full<bool>(rp::Shape(), true), 3, [&] { rp::copy(y, function(y) / 256); });
     return y;
   };

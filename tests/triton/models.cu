@@ -70,7 +70,7 @@ void save_all(const std::filesystem::path& folder) {
 
   if constexpr (rp::GpuTag<Tag>) {
     const auto pick = [](const Floats& x, const rp::Tensor<std::int64_t, Tag>& index) {
-      const auto out = rp::empty<float, Tag>({1});
+      auto out = rp::empty<float, Tag>({1});
       rp::for_each_index<Tag>(1, Unchecked{out.data(), x.data(), index.data()});
       return out;
     };

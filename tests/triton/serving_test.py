@@ -201,7 +201,8 @@ class Serving(ServerTest):
 
     def test_a_request_names_a_function_of_a_bundle(self):
         self.assertEqual(self.client.output("pair", [1, 2], parameters={"entry": "double"}), [2, 4])
-        bumped = self.client.infer("pair", {"x": numpy.float32([1, 2])}, parameters={"entry": "bump"})
+        inputs = {"x": numpy.float32([1, 2])}
+        bumped = self.client.infer("pair", inputs, parameters={"entry": "bump"})
         self.assertEqual(bumped.as_numpy("x_out").tolist(), [2, 3])
         with self.refused(r"one of the functions \[bump, double\]"):
             self.client.output("pair", [1, 2])
@@ -226,7 +227,8 @@ class Serving(ServerTest):
     def test_a_damaged_file_is_refused_with_the_cause(self):
         folder = self.repository / "damaged.reprise/1"
         folder.mkdir(parents=True)
-        (folder / "model.json").write_bytes((MODELS / "rows.reprise/1/model.json").read_bytes()[:99])
+        whole = (MODELS / "rows.reprise/1/model.json").read_bytes()
+        (folder / "model.json").write_bytes(whole[:99])
         with self.refused("cannot load '.*model.json'"):
             self.client.raw.load_model("damaged.reprise")
 
@@ -245,7 +247,7 @@ class Serving(ServerTest):
                     answered[number] += 1
                 except InferenceServerException as error:
                     # Only the server's own refusals at the door may fail a request.
-                    door = "unknown model|not at ready state|no available version|Server is stopping"
+                    door = "unknown model|not at ready state|no available version|is stopping"
                     self.assertRegex(str(error), door)
 
         with ThreadPoolExecutor(8) as pool:

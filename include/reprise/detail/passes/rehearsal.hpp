@@ -123,8 +123,10 @@ class RehearsalCheck {
           return first_.regions()[each.first].lifetime.depth > bodies_[n].depth;
         });
         n = bodies_[n].first + 1;
-      } else if (n == count || !same_node(n++, node)) {
-        return n - 1;
+      } else if (n != count && same_node(n, node)) {
+        ++n;
+      } else {
+        return std::min<std::size_t>(n, count - 1);
       }
     }
     if (n == count && first_.outputs == rehearsed_.outputs) return std::nullopt;
