@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -22,7 +23,7 @@ os.environ["no_proxy"] = "127.0.0.1"
 from local_server import Server  # noqa: E402
 
 CLIENTS = 32
-SECONDS = 4
+SECONDS = 3
 MODEL = "minilm.reprise"
 BATCHED = 'parameters {key: "independent_rows" value {string_value: "true"}}'
 
@@ -39,11 +40,12 @@ def tensors(arrays: dict[str, NDArray[numpy.int64]]) -> list[triton.InferInput]:
     ]
 
 
-def count_answers(address: str, seed: int, start: float) -> int:
+def count_answers(address: str, seed: int, ready: threading.Barrier) -> int:
     """One client, which waits for each answer before it asks again."""
     client = triton.InferenceServerClient(address)
     inputs = tensors(sentences(1, 16, seed))
-    count = 0
+    ready.wait(60)
+    count, start = 0, time.time() + 0.5  # after a warm-up
     while time.time() < start + SECONDS:
         client.infer(MODEL, inputs)
         count += time.time() >= start
@@ -80,9 +82,10 @@ def measure(build: Path, file: Path, repository: Path) -> Iterator[tuple[bool, s
             yield True, f"batching {name}: first answer {time.perf_counter() - start:.2f} s"
             same = equals_library(client, build / "tools/reprise", file)
             yield same, f"batching {name}: the library's bits at three shapes"
-            with multiprocessing.get_context("spawn").Pool(CLIENTS) as pool:
-                warm = time.time() + 4
-                work = [(server.grpc, seed, warm) for seed in range(CLIENTS)]
+            context = multiprocessing.get_context("spawn")
+            with context.Manager() as manager, context.Pool(CLIENTS) as pool:
+                ready = manager.Barrier(CLIENTS)
+                work = [(server.grpc, seed, ready) for seed in range(CLIENTS)]
                 rates[name] = sum(pool.starmap(count_answers, work, 1)) / SECONDS
             [found] = client.get_inference_statistics(MODEL).model_stats
             rows = found.inference_count / found.execution_count

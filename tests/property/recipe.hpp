@@ -89,7 +89,8 @@ struct Recipe {
     std::vector<Action> actions{Action::mix,          Action::built_in,      Action::write_in_place,
                                 Action::slice,        Action::read_weight,   Action::update_state,
                                 Action::kernel_table, Action::earlier_table, Action::fork_and_join};
-    actions.insert(actions.end(), {Action::while_loop, Action::if_else});
+    // `optimize` moves nothing past these, so half of the functions have none.
+    if (dice.one_in(2)) actions.insert(actions.end(), {Action::while_loop, Action::if_else});
     if (has_integers) actions.push_back(Action::use_integers);
     if (has_scalars) actions.push_back(Action::use_scalars);
     if (has_range) actions.push_back(Action::branch_on_shape);
