@@ -290,7 +290,7 @@ REPRISE_TEST_BOTH("an executable with a loop may be called in another's body", "
 }
 
 REPRISE_TEST_BOTH("a branch that the sample does not take is never run", "[capture]") {
-  require_device<TestType>();
+  require_saving<TestType>();
   const auto table = floats<TestType>({5, 6, 7});
   const auto far_outside = number<TestType>(std::int64_t{1} << 44);
   const auto compiled = compiled_then_loaded(
@@ -541,6 +541,24 @@ TEST_CASE("a struct's bytes may follow the turns only if they change no result",
   CHECK(values(counting_in(&Addend::unused, true)(floats<Gpu>({1, 1}))) == Values{2, 1});
   CHECK_ERROR(counting_in(&Addend::added, true), rp::CaptureError, "changes something on the host");
   CHECK_ERROR(counting_in(&Addend::added, false), rp::CaptureError, "the sample does not run");
+}
+
+TEST_CASE("a body may use cudaMallocAsync, whether or not the sample runs it", "[capture]") {
+  require_device();
+  const auto function = [](const Floats<Gpu>& x, const Flag<Gpu>& wanted) {
+    Floats<Gpu> y = x + 0;
+    rp::if_else(wanted, [&] {
+      float* spare = nullptr;
+      cudaMallocAsync(&spare, 8, native_stream());
+      cudaMemcpyAsync(spare, y.data(), 8, cudaMemcpyDeviceToDevice, native_stream());
+      rp::for_each_index(2, Accumulate{y.data(), spare});
+      cudaFreeAsync(spare, native_stream());
+    });
+    return y;
+  };
+  const auto compiled = compiled_then_loaded(rp::compile(
+      function, rp::InputInfo<float>{"x", {2}}, rp::ScalarInfo<bool>{"wanted"}.sample(false)));
+  CHECK(values(compiled(floats<Gpu>({1, 2}), true)) == Values{2, 4});
 }
 
 TEST_CASE("an executable with a loop joins the caller's own capture", "[capture]") {

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
+#include <future>
 #include <iterator>
 #include <list>
 #include <memory>
@@ -51,6 +53,7 @@ class Instance {
     std::string function{};
     Arguments arguments{};
     std::shared_ptr<const Runner> sequence{};
+    std::int64_t first_row = 0;  ///< In its batch.
   };
 
   static std::uint64_t now() {
@@ -63,8 +66,8 @@ class Instance {
     work();
     return nullptr;
   } catch (const std::exception& error) {
-    broken_ =
-        broken_ || (dynamic_cast<const ArgumentError*>(&error) == nullptr && runner_->is_broken());
+    if (dynamic_cast<const ArgumentError*>(&error) == nullptr && runner_->is_broken())
+      broken_ = true;
     return OwnedError(error_from(error));
   }
 
@@ -130,7 +133,7 @@ class Instance {
     return call_in_batches(parts, *service_.batch, call);
   }
 
-  void add_outputs(Job& job, const std::vector<Array>& results, std::int64_t first_row) const {
+  void add_outputs(Job& job, const std::vector<Array>& results) const {
     const std::vector<Parameter>& names = service_.functions.at(job.function).results;
     for (std::size_t i = 0; i < results.size(); ++i) {
       const Array& result = results[i];
@@ -138,8 +141,20 @@ class Instance {
       const std::int64_t rows = job.arguments.rows;
       job.request.add_output(
           names[i].name, result.dtype, service_.batch ? result.shape.with(0, rows) : result.shape,
-          service_.batch ? rows_of(result, first_row, rows) : std::span(result.bytes));
+          service_.batch ? rows_of(result, job.first_row, rows) : std::span(result.bytes));
     }
+  }
+
+  /// Triton encodes and sends a response on the thread that gives it, and for a batch that takes
+  /// longer than the call. So a large batch is shared among threads.
+  template <class Work>
+  static void for_each_job(std::span<Job> jobs, Work work) {
+    const std::size_t share = std::max<std::size_t>(3, jobs.size() / 8);
+    std::vector<std::future<void>> others;
+    for (; jobs.size() > share; jobs = jobs.subspan(share))
+      others.push_back(
+          std::async([work, own = jobs.first(share)] { std::ranges::for_each(own, work); }));
+    std::ranges::for_each(jobs, work);
   }
 
   void answer(std::vector<Job>& group) {
@@ -148,11 +163,11 @@ class Instance {
     const OwnedError failure = attempt([&] { results = compute(group); });
     const std::uint64_t computed = now();
     std::int64_t rows = 0;
-    for (Job& job : group) {
-      const OwnedError own = failure ? nullptr : attempt([&] { add_outputs(job, results, rows); });
-      rows += job.arguments.rows;
+    for (Job& job : group) job.first_row = std::exchange(rows, rows + job.arguments.rows);
+    for_each_job(group, [&](Job& job) {
+      const OwnedError own = failure ? nullptr : attempt([&] { add_outputs(job, results); });
       finish(job, failure ? failure : own, begun, computed);
-    }
+    });
     if (failure) return;
     succeeded(TRITONBACKEND_ModelInstanceReportBatchStatistics(
         handle_, static_cast<std::uint64_t>(rows), started_, begun, computed, now()));
@@ -172,7 +187,7 @@ class Instance {
   std::unique_ptr<Runner> runner_;
   std::list<Sequence> sequences_;  // the longest idle first
   std::uint64_t started_ = 0;
-  bool broken_ = false;
+  std::atomic<bool> broken_ = false;
 };
 
 }  // namespace reprise::triton

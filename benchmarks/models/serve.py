@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy
 import tritonclient.grpc as triton
+import tritonclient.http
 from numpy.typing import NDArray
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -23,7 +24,7 @@ os.environ["no_proxy"] = "127.0.0.1"
 from local_server import Server  # noqa: E402
 
 CLIENTS = 32
-SECONDS = 3
+SECONDS = 2
 MODEL = "minilm.reprise"
 BATCHED = 'parameters {key: "independent_rows" value {string_value: "true"}}'
 
@@ -33,17 +34,19 @@ def sentences(rows: int, length: int, seed: int = 0) -> dict[str, NDArray[numpy.
     return {"input_ids": ids, "attention_mask": numpy.ones_like(ids)}
 
 
-def tensors(arrays: dict[str, NDArray[numpy.int64]]) -> list[triton.InferInput]:
+def tensors(arrays: dict[str, NDArray[numpy.int64]], protocol: str = "grpc") -> list[object]:
     return [
-        triton.InferInput(name, array.shape, "INT64").set_data_from_numpy(array)
+        getattr(tritonclient, protocol)
+        .InferInput(name, array.shape, "INT64")
+        .set_data_from_numpy(array)
         for name, array in arrays.items()
     ]
 
 
-def count_answers(address: str, seed: int, ready: threading.Barrier) -> int:
+def count_answers(protocol: str, address: str, seed: int, ready: threading.Barrier) -> int:
     """One client, which waits for each answer before it asks again."""
-    client = triton.InferenceServerClient(address)
-    inputs = tensors(sentences(1, 16, seed))
+    client = getattr(tritonclient, protocol).InferenceServerClient(address)
+    inputs = tensors(sentences(1, 16, seed), protocol)
     ready.wait(60)
     count, start = 0, time.time() + 0.5  # after a warm-up
     while time.time() < start + SECONDS:
@@ -85,16 +88,18 @@ def measure(build: Path, file: Path, repository: Path) -> Iterator[tuple[bool, s
             context = multiprocessing.get_context("spawn")
             with context.Manager() as manager, context.Pool(CLIENTS) as pool:
                 ready = manager.Barrier(CLIENTS)
-                work = [(server.grpc, seed, ready) for seed in range(CLIENTS)]
-                rates[name] = sum(pool.starmap(count_answers, work, 1)) / SECONDS
+                for protocol, address in {"grpc": server.grpc, "http": server.http}.items():
+                    work = [(protocol, address, seed, ready) for seed in range(CLIENTS)]
+                    rates[protocol, name] = sum(pool.starmap(count_answers, work, 1)) / SECONDS
             [found] = client.get_inference_statistics(MODEL).model_stats
             rows = found.inference_count / found.execution_count
             busy = sum(each.compute_infer.ns for each in found.batch_stats) / found.execution_count
             yield True, f"batching {name}: {rows:.1f} rows and {busy / 1e3:.0f} us in a call"
         finally:
             server.stop()
-    gain = rates["on"] / rates["off"]
-    yield gain >= 3, f"requests a second: {rates['on']:.0f} / {rates['off']:.0f} = {gain:.2f} (3)"
+    for protocol in ("grpc", "http"):
+        on, off = rates[protocol, "on"], rates[protocol, "off"]
+        yield on >= 3 * off, f"{protocol} a second: {on:.0f} / {off:.0f} = {on / off:.2f} (3)"
 
 
 def main() -> int:

@@ -68,15 +68,17 @@ inline std::vector<Link> find_links(const Trace& a, const Trace& b) {
   return links;
 }
 
-/// Whether a node is a kernel that got other numbers in `b` than in `a`, apart from its links.
+/// Whether a node is a kernel that got other numbers in `b` than in `a`, apart from its links
+/// and its pointers to scratch.
 inline bool is_unsteady(std::uint32_t node, const Trace& a, const Trace& b,
                         std::span<const Link> links) {
   const Bytes& first = a.graph.nodes[node].params;
   const Bytes& second = b.graph.nodes[node].params;
   for (std::uint32_t at = 0; at < first.size() && kernel_op(a.graph.nodes[node]) != nullptr; ++at) {
-    if (first[at] != second[at] &&
-        !std::ranges::binary_search(links, Word{node, at / 8 * 8}, {}, &Link::word))
-      return true;
+    const Word word{node, at / 8 * 8};
+    if (first[at] == second[at] || std::ranges::binary_search(links, word, {}, &Link::word))
+      continue;
+    if (word.offset + 8 > first.size() || !a.scratch_at(read_at(first, word.offset))) return true;
   }
   return false;
 }
