@@ -155,6 +155,7 @@ class Instance {
       others.push_back(
           std::async([work, own = jobs.first(share)] { std::ranges::for_each(own, work); }));
     std::ranges::for_each(jobs, work);
+    for (std::future<void>& each : others) each.get();
   }
 
   void answer(std::vector<Job>& group) {
