@@ -263,6 +263,7 @@ REPRISE_TEST_BOTH("an adopted graph updates an in-place input, patched or copied
 }
 
 REPRISE_TEST_BOTH("an in-place input that a table points to is copied both ways", "[adopt]") {
+  require_high_addresses();
   require_device<TestType>();
   const Framework<TestType> f;
   const std::vector<std::uint64_t> twice(2, rp::detail::address_of(f.at(0)));
@@ -355,6 +356,7 @@ REPRISE_TEST_BOTH("a scalar that reads as an address in adopted scratch survives
 }
 
 REPRISE_TEST_BOTH("an adopted graph may reach an input and scratch through a table", "[adopt]") {
+  require_high_addresses();
   require_device<TestType>();
   const Framework<TestType> f;
   const auto table = rp::Tensor<std::uint64_t, TestType>::from_host(

@@ -50,6 +50,12 @@ void require_devices(int count) {
   if (device_count<Tag>() < count) REPRISE_SKIP(detail::text("fewer than ", count, " GPUs"));
 }
 
+/// Skips the case in a small address space, where `save` refuses a pointer in memory of no known
+/// type, since it also reads as two numbers.
+inline void require_high_addresses() {
+  if (detail::address_of(empty<float, cpu>({1}).data()) >> 42 == 0) REPRISE_SKIP("low addresses");
+}
+
 /// The number of `cpu` devices in the test program.
 inline constexpr int cpu_devices = 3;
 

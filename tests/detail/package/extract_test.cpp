@@ -10,6 +10,7 @@
 using namespace rp::test;
 
 TEST_CASE("variables become buffers if they are changed, or are pointed at", "[pointers]") {
+  reprise::test::require_high_addresses();
   namespace detail = rp::detail;
   // The cpu tag has no modules, so tensors stand in for their variables.
   const auto range_of = [](const auto& tensor) { return detail::Inside::of(tensor).range(); };

@@ -3,6 +3,7 @@
 // A function's variants as a blob. A model at a hundred shapes has tens of thousands of nodes, and
 // as JSON they would take seconds to parse. docs/format.md gives the encoding.
 
+#include <reprise/detail/base/byte_source.hpp>
 #include <reprise/detail/base/bytes.hpp>
 #include <reprise/detail/base/text.hpp>
 #include <reprise/detail/format/document_size.hpp>
