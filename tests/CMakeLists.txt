@@ -82,6 +82,8 @@ endif()
 add_test(NAME reprise_tests COMMAND reprise_tests)
 set_tests_properties(reprise_tests PROPERTIES SKIP_RETURN_CODE 77)
 if(REPRISE_WITH_CUDA)
+  add_test(NAME in_a_new_process COMMAND reprise_tests [alone])
+  set_tests_properties(in_a_new_process PROPERTIES SKIP_RETURN_CODE 77)
   add_test(NAME without_recorder COMMAND reprise_tests [no_recorder])
   set_tests_properties(without_recorder PROPERTIES
     SKIP_RETURN_CODE 77 ENVIRONMENT REPRISE_TEST_NO_RECORDER=1)

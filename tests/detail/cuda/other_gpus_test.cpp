@@ -116,7 +116,7 @@ TEST_CASE("a GPU with no virtual memory management says so", "[memory]") {
   CHECK_ERROR(map_some_bytes(), rp::IncompatibleDevice, "on a vGPU");
 }
 
-TEST_CASE("mappings have the driver's granularity, and reserve little more", "[memory]") {
+TEST_CASE("mappings have the driver's granularity", "[memory]") {
   rp::test::require_device();
   const Faked<&cu::Driver::cuMemGetAllocationGranularity> fake(
       [](std::size_t* bytes, const CUmemAllocationProp*, CUmemAllocationGranularity_flags) {
@@ -126,6 +126,13 @@ TEST_CASE("mappings have the driver's granularity, and reserve little more", "[m
   const std::shared_ptr<std::byte> memory = map_some_bytes();
   CHECK(static_cast<std::uint32_t>(address_of(memory.get())) == 0x1234'5600);
   CHECK(CudaBackend::locate(address_of(memory.get())).range.bytes == 8 * rp::test::mebibyte);
+}
+
+// ctest runs this alone. After much other work, the driver may ignore the address that is asked
+// for.
+TEST_CASE("a new process reserves little more than it maps", "[.alone]") {
+  rp::test::require_device();
+  const std::shared_ptr<std::byte> memory = map_some_bytes();
   std::size_t reserved = 0;
   CUpointer_attribute size = CU_POINTER_ATTRIBUTE_RANGE_SIZE;
   void* place = &reserved;
