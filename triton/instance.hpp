@@ -1,15 +1,14 @@
 #pragma once
 
 #include <algorithm>
-#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
-#include <future>
 #include <iterator>
 #include <list>
 #include <memory>
+#include <set>
 #include <span>
 #include <string>
 #include <utility>
@@ -48,12 +47,13 @@ class Instance {
   }
 
  private:
+  using CallShapes = std::pair<std::string, std::vector<std::vector<std::int64_t>>>;
+
   struct Job {
     Request request;
     std::string function{};
     Arguments arguments{};
     std::shared_ptr<const Runner> sequence{};
-    std::int64_t first_row = 0;  ///< In its batch.
   };
 
   static std::uint64_t now() {
@@ -66,8 +66,8 @@ class Instance {
     work();
     return nullptr;
   } catch (const std::exception& error) {
-    if (dynamic_cast<const ArgumentError*>(&error) == nullptr && runner_->is_broken())
-      broken_ = true;
+    broken_ =
+        broken_ || (dynamic_cast<const ArgumentError*>(&error) == nullptr && runner_->is_broken());
     return OwnedError(error_from(error));
   }
 
@@ -106,13 +106,24 @@ class Instance {
     }
     job.arguments =
         read_arguments(job.request, functions.at(job.function), service_.batch.has_value());
+    require_shapes(job);
+  }
+
+  /// The library's check unpacks the shape's whole graph, so this remembers those that pass.
+  void require_shapes(const Job& job) {
+    constexpr std::size_t most_remembered = 4096;
     std::vector<Shape> shapes;
+    CallShapes key{job.function, {}};
     for (const Array& each : job.arguments.tensors) {
       const bool resized = service_.independent_rows && service_.batch;
       shapes.push_back(resized ? each.shape.with(0, size_for(*service_.batch, each.shape[0]))
                                : each.shape);
+      key.second.emplace_back(shapes.back().begin(), shapes.back().end());
     }
+    if (accepted_.contains(key)) return;
     runner_->check_shapes(job.function, shapes);
+    if (accepted_.size() == most_remembered) accepted_.clear();
+    accepted_.insert(std::move(key));
   }
 
   [[nodiscard]] std::vector<Array> compute(const std::vector<Job>& group) const {
@@ -133,7 +144,7 @@ class Instance {
     return call_in_batches(parts, *service_.batch, call);
   }
 
-  void add_outputs(Job& job, const std::vector<Array>& results) const {
+  void add_outputs(Job& job, const std::vector<Array>& results, std::int64_t first_row) const {
     const std::vector<Parameter>& names = service_.functions.at(job.function).results;
     for (std::size_t i = 0; i < results.size(); ++i) {
       const Array& result = results[i];
@@ -141,21 +152,8 @@ class Instance {
       const std::int64_t rows = job.arguments.rows;
       job.request.add_output(
           names[i].name, result.dtype, service_.batch ? result.shape.with(0, rows) : result.shape,
-          service_.batch ? rows_of(result, job.first_row, rows) : std::span(result.bytes));
+          service_.batch ? rows_of(result, first_row, rows) : std::span(result.bytes));
     }
-  }
-
-  /// Triton encodes and sends a response on the thread that gives it, and for a batch that takes
-  /// longer than the call. So a large batch is shared among threads.
-  template <class Work>
-  static void for_each_job(std::span<Job> jobs, Work work) {
-    const std::size_t share = std::max<std::size_t>(3, jobs.size() / 8);
-    std::vector<std::future<void>> others;
-    for (; jobs.size() > share; jobs = jobs.subspan(share))
-      others.push_back(
-          std::async([work, own = jobs.first(share)] { std::ranges::for_each(own, work); }));
-    std::ranges::for_each(jobs, work);
-    for (std::future<void>& each : others) each.get();
   }
 
   void answer(std::vector<Job>& group) {
@@ -164,11 +162,11 @@ class Instance {
     const OwnedError failure = attempt([&] { results = compute(group); });
     const std::uint64_t computed = now();
     std::int64_t rows = 0;
-    for (Job& job : group) job.first_row = std::exchange(rows, rows + job.arguments.rows);
-    for_each_job(group, [&](Job& job) {
-      const OwnedError own = failure ? nullptr : attempt([&] { add_outputs(job, results); });
+    for (Job& job : group) {
+      const OwnedError own = failure ? nullptr : attempt([&] { add_outputs(job, results, rows); });
+      rows += job.arguments.rows;
       finish(job, failure ? failure : own, begun, computed);
-    });
+    }
     if (failure) return;
     succeeded(TRITONBACKEND_ModelInstanceReportBatchStatistics(
         handle_, static_cast<std::uint64_t>(rows), started_, begun, computed, now()));
@@ -187,8 +185,9 @@ class Instance {
   const Service& service_;
   std::unique_ptr<Runner> runner_;
   std::list<Sequence> sequences_;  // the longest idle first
+  std::set<CallShapes> accepted_;
   std::uint64_t started_ = 0;
-  std::atomic<bool> broken_ = false;
+  bool broken_ = false;
 };
 
 }  // namespace reprise::triton
