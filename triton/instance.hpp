@@ -8,7 +8,6 @@
 #include <iterator>
 #include <list>
 #include <memory>
-#include <set>
 #include <span>
 #include <string>
 #include <utility>
@@ -47,8 +46,6 @@ class Instance {
   }
 
  private:
-  using CallShapes = std::pair<std::string, std::vector<std::vector<std::int64_t>>>;
-
   struct Job {
     Request request;
     std::string function{};
@@ -109,21 +106,14 @@ class Instance {
     require_shapes(job);
   }
 
-  /// The library's check unpacks the shape's whole graph, so this remembers those that pass.
-  void require_shapes(const Job& job) {
-    constexpr std::size_t most_remembered = 4096;
+  void require_shapes(const Job& job) const {
     std::vector<Shape> shapes;
-    CallShapes key{job.function, {}};
     for (const Array& each : job.arguments.tensors) {
       const bool resized = service_.independent_rows && service_.batch;
       shapes.push_back(resized ? each.shape.with(0, size_for(*service_.batch, each.shape[0]))
                                : each.shape);
-      key.second.emplace_back(shapes.back().begin(), shapes.back().end());
     }
-    if (accepted_.contains(key)) return;
     runner_->check_shapes(job.function, shapes);
-    if (accepted_.size() == most_remembered) accepted_.clear();
-    accepted_.insert(std::move(key));
   }
 
   [[nodiscard]] std::vector<Array> compute(const std::vector<Job>& group) const {
@@ -185,7 +175,6 @@ class Instance {
   const Service& service_;
   std::unique_ptr<Runner> runner_;
   std::list<Sequence> sequences_;  // the longest idle first
-  std::set<CallShapes> accepted_;
   std::uint64_t started_ = 0;
   bool broken_ = false;
 };

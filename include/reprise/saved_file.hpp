@@ -113,12 +113,12 @@ class SavedFile {
   /// The outputs' shapes for tensor inputs of these shapes. Throws `ArgumentError`, as a call
   /// would, for shapes that the signature does not allow.
   [[nodiscard]] std::vector<Shape> output_shapes(const std::vector<Shape>& inputs) const {
-    return detail::plan_for(inside_, inputs).outputs;
+    return detail::outline_for(inside_, inputs).outputs;
   }
 
   /// Whether a call with tensor inputs of these shapes draws from the device's generator.
   [[nodiscard]] bool draws_random_numbers(const std::vector<Shape>& inputs) const {
-    return detail::plan_for(inside_, inputs).draws != 0;
+    return detail::outline_for(inside_, inputs).draws != 0;
   }
 
   /// Whether it holds, for each function, the call that `verify` repeats.

@@ -27,4 +27,11 @@ TEST_CASE("every shape's plan unpacks as it was packed", "[passes]") {
   int right = 0;
   for (std::uint32_t n = 0; n < 200; ++n) right += unpack(function, n) == plan_for(n) ? 1 : 0;
   CHECK(right == 200);
+
+  for (std::uint32_t n = 0; n < 200; ++n) {
+    Plan outline = plan_for(n);
+    outline.graph = {};
+    outline.relocations.clear();
+    REQUIRE(unpack_outline(function, n) == outline);
+  }
 }

@@ -11,6 +11,7 @@
 #include <reprise/detail/device/view.hpp>
 #include <reprise/detail/passes/rehearsal.hpp>
 #include <reprise/detail/passes/trace.hpp>
+#include <reprise/detail/program/bodies.hpp>
 #include <reprise/detail/program/limits.hpp>
 #include <reprise/detail/proof/contents.hpp>
 #include <reprise/detail/runtime/bindings.hpp>
@@ -288,9 +289,7 @@ class CaptureScope final : Scope<B> {
 
   /// The bodies are captured in line, between markers.
   void capture(const Statement<B>& statement) override {
-    if (depth() == limits::bodies)
-      throw CaptureError(
-          text("loops and branches nest more than ", limits::bodies, " deep, which is the limit"));
+    if (depth() == limits::bodies) throw CaptureError(nested_too_deeply());
     Stream& stream = statement.flag.current_stream();
     require_own_device(stream);
     const View<B> counter =

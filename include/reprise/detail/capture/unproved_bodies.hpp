@@ -37,6 +37,7 @@ void require_doubtful_bodies_run(const Trace& first, const Trace& second,
                                  std::span<const Link> links, std::span<const StrayBytes> strays,
                                  const Plan& plan, std::span<const Trial<B>> trials,
                                  const TrialGround<B>& ground) {
+  if (!has_bodies(first.graph)) return;
   const Bodies bodies(first.graph);
   RangeSet buffers;
   for (const LiveBuffer<B>& buffer : ground.bindings.buffers) buffers.add(buffer.range());

@@ -19,7 +19,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
-#include <functional>
 #include <iterator>
 #include <memory>
 #include <optional>
@@ -39,12 +38,9 @@ namespace reprise::inline REPRISE_ABI::detail {
 /// read later, so the reader gives either the contents that it opened or a `FormatError`.
 class FileReader {
  public:
-  /// Picks one of several targets.
-  using Choose = std::function<std::size_t(std::span<const Target>)>;
-
   /// Opens every target, or else only the one that is chosen.
   static std::vector<FileReader> open(const std::filesystem::path& path,
-                                      const Choose& choose = {}) {
+                                      const ChooseTarget& choose = {}) {
     const std::string name = text('\'', path.string(), '\'');
     ByteSource source;
     try {
@@ -63,7 +59,8 @@ class FileReader {
   }
 
   /// `bytes` must outlive the readers.
-  static std::vector<FileReader> open(std::span<const std::byte> bytes, const Choose& choose = {}) {
+  static std::vector<FileReader> open(std::span<const std::byte> bytes,
+                                      const ChooseTarget& choose = {}) {
     const FileReader file(text("the ", counted(bytes.size(), "byte"), " given as a file"),
                           ByteSource(bytes));
     std::vector<FileReader> targets = file.read_document(choose);
@@ -123,7 +120,7 @@ class FileReader {
     }
   }
 
-  [[nodiscard]] std::vector<FileReader> read_document(const Choose& choose) const {
+  [[nodiscard]] std::vector<FileReader> read_document(const ChooseTarget& choose) const {
     std::vector<FileReader> targets;
     const auto attempt = [&](file_format::Ends ends) {
       file_format::Document document(file_, ends);
@@ -143,7 +140,7 @@ class FileReader {
   }
 
   std::vector<FileReader> read_targets(file_format::Document& document,
-                                       const Choose& choose) const {
+                                       const ChooseTarget& choose) const {
     const file_format::JsonValue root = document.root();
     std::vector<file_format::JsonValue> targets = root["targets"].items();
     if (targets.empty()) root["targets"].refuse("is empty");

@@ -60,8 +60,6 @@ struct OpenFile : OpenTarget {
   }
 };
 
-using ChooseTarget = std::function<std::size_t(std::span<const Target>)>;
-
 /// Both overloads open the file as `FileReader::open` does.
 REPRISE_DETAIL_ENTRY OpenFile open_file(const std::filesystem::path& path,
                                         const ChooseTarget& choose = {});
@@ -72,8 +70,9 @@ REPRISE_DETAIL_ENTRY void merge_files(std::span<const std::filesystem::path> fil
                                       const std::filesystem::path& path);
 
 REPRISE_DETAIL_ENTRY std::filesystem::path weights_path_of(const OpenFile& file);
-/// The plan for tensor inputs of these shapes.
+/// The plan for tensor inputs of these shapes, and the same with no graph.
 REPRISE_DETAIL_ENTRY Plan plan_for(const OpenFile& file, std::span<const Shape> inputs);
+REPRISE_DETAIL_ENTRY Plan outline_for(const OpenFile& file, std::span<const Shape> inputs);
 /// Throws `FormatError` unless the file can be loaded as one `Executable`.
 REPRISE_DETAIL_ENTRY void require_one_function(const OpenFile& file);
 

@@ -61,6 +61,11 @@ REPRISE_DETAIL_ENTRY Plan plan_for(const OpenFile& file, std::span<const Shape> 
                       check_shapes(function.signature, inputs));
 }
 
+REPRISE_DETAIL_ENTRY Plan outline_for(const OpenFile& file, std::span<const Shape> inputs) {
+  const SavedFunction& function = file.function();
+  return checked_outline(function, check_shapes(function.signature, inputs));
+}
+
 REPRISE_DETAIL_ENTRY void require_one_function(const OpenFile& file) {
   if (file.functions.size() == 1) return;
   file.reader->refuse(text("it is a bundle of the functions [", join(file.names(), std::identity{}),

@@ -24,6 +24,10 @@ inline bool has_bodies(const Graph& graph) {
                              [](const Node& node) { return control_op(node) != nullptr; });
 }
 
+inline std::string nested_too_deeply() {
+  return text("loops and branches nest more than ", limits::bodies, " deep, which is the limit");
+}
+
 /// Where each node lies. A statement is a loop or a branch with all its markers, or one other node.
 class Bodies {
  public:
@@ -70,9 +74,7 @@ class Bodies {
       fault_ = "a body of a loop or a branch has a host callback, which CUDA cannot run there";
     if (op == nullptr) return;
     open.push_back(n);
-    if (depth == limits::bodies)
-      fault_ =
-          text("loops and branches nest more than ", limits::bodies, " deep, which is the limit");
+    if (depth == limits::bodies) fault_ = nested_too_deeply();
   }
 
   void close(const Graph& graph, std::uint32_t n, std::vector<std::uint32_t>& open) {

@@ -8,6 +8,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -26,6 +27,9 @@ struct Target {
   }
   bool operator==(const Target&) const = default;
 };
+
+/// Picks one of a file's targets, by its position.
+using ChooseTarget = std::function<std::size_t(std::span<const Target>)>;
 
 inline Target target_of(const Package& package) {
   return {package.target, package.context ? package.context->multiprocessors : 0};

@@ -66,6 +66,13 @@ inline Plan checked_plan(const Function& function, std::size_t buffers, std::uin
   return plan;
 }
 
+/// The same with no graph, for a caller that only asks about the outputs or the draws.
+inline Plan checked_outline(const Function& function, std::uint64_t shape) {
+  Plan plan = unpack_outline(function, shape);
+  validation::check_outputs(function.signature, plan, shape);
+  return plan;
+}
+
 namespace validation {
 
 inline void check_function(const Package& package, const SavedFunction& function) {

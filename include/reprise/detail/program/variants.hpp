@@ -92,21 +92,36 @@ inline bool same_structure(const Plan& a, const Plan& b) {
          same_structure(a.graph, b.graph);
 }
 
-/// The plan of shape number `shape`, exactly as it was added.
-inline Plan unpack(const Function& function, std::uint64_t shape) {
-  const auto index = static_cast<std::size_t>(function.variant_of[shape]);
-  const Variant& variant = function.variants->at(index);
-  const auto place = static_cast<std::uint64_t>(function.place_of[shape]);
-  Plan plan = variant.first;
-  if (!function.tunings.empty()) plan.tuning = function.tunings[index];
+/// Gives `plan`, which is the first of its variant or an outline of that, the numbers of a shape.
+inline void set_numbers(Plan& plan, const Variant& variant, std::int64_t place) {
   auto next = variant.varying.begin();
   std::uint64_t field = 0;
   for_each_number(plan, [&](auto& number) {
     if (next != variant.varying.end() && next->field == field) {
-      number = static_cast<std::remove_reference_t<decltype(number)>>((next++)->values[place]);
+      number = static_cast<std::remove_reference_t<decltype(number)>>(
+          (next++)->values[static_cast<std::uint64_t>(place)]);
     }
     ++field;
   });
+}
+
+/// The plan of shape number `shape`, exactly as it was added.
+inline Plan unpack(const Function& function, std::uint64_t shape) {
+  const auto index = static_cast<std::size_t>(function.variant_of[shape]);
+  const Variant& variant = function.variants->at(index);
+  Plan plan = variant.first;
+  if (!function.tunings.empty()) plan.tuning = function.tunings[index];
+  set_numbers(plan, variant, function.place_of[shape]);
+  return plan;
+}
+
+/// That plan with no graph, which takes as long for a large graph as for a small one. It works
+/// since the graph's numbers come last.
+inline Plan unpack_outline(const Function& function, std::uint64_t shape) {
+  const Variant& variant =
+      function.variants->at(static_cast<std::size_t>(function.variant_of[shape]));
+  Plan plan{{}, {}, variant.first.outputs, variant.first.arena_bytes, variant.first.draws};
+  set_numbers(plan, variant, function.place_of[shape]);
   return plan;
 }
 

@@ -48,7 +48,8 @@ void RuntimeEntry<B>::run(Engine<B>& engine, Arguments inputs, Arguments outputs
 template <Backend B>
 std::vector<Shape> RuntimeEntry<B>::output_shapes(const Engine<B>& engine,
                                                   std::span<const Shape> inputs) {
-  return engine.plan(check_shapes(engine.function().signature, inputs)).outputs;
+  const Function& function = engine.function();
+  return checked_outline(function, check_shapes(function.signature, inputs)).outputs;
 }
 
 template <Backend B>
