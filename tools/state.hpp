@@ -76,6 +76,11 @@ void set_state(const Bundle<Tag>& bundle, const NamedArrays& arrays) {
     copy(bytes.template as<std::uint8_t>(),
          std::span(reinterpret_cast<const std::uint8_t*>(array.bytes.data()), array.bytes.size()));
   }
+  for (const auto& [name, array] : arrays) {
+    if (state.at(name).to_bytes() == array.bytes) continue;
+    throw ArgumentError(detail::text("--state-in gives '", name,
+                                     "' other values than state that shares its memory"));
+  }
 }
 
 inline bool names_npz(const std::string& path) { return path.ends_with(".npz"); }
