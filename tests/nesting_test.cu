@@ -174,3 +174,16 @@ TEST_CASE("an executable called inside the caller's own capture joins that graph
   CHECK(cudaGraphDestroy(graph) == cudaSuccess);
 }
 #endif
+
+REPRISE_TEST_BOTH("a weight may go to an inner executable that ignores it", "[call]") {
+  require_saving<TestType>();
+  const auto weight = floats<TestType>({7, 8});
+  const rp::InputInfo<float> x_info{"x", {2}};
+  const auto inner = rp::compile<TestType>(
+      [](const Floats<TestType>& x, const Floats<TestType>& /*w*/) { return x + 1; }, x_info,
+      rp::InputInfo<float>{"w", {2}});
+  const auto outer = rp::compile<TestType>(
+      [&](const Floats<TestType>& x) { return inner(x, weight).template get<float>(0); },
+      {.weights = {{"w", weight}}}, x_info);
+  CHECK(values(reloaded(outer)(floats<TestType>({1, 2}))) == Values{2, 3});
+}

@@ -105,7 +105,8 @@ class Executable {
 
   /// Queues the work on `stream()`, and returns newly allocated tensors. An argument is copied only
   /// if it is not aligned to 256 bytes, overlaps one that is written, or has a `copied_because` in
-  /// the signature. A wrong argument throws `ArgumentError` before any launch.
+  /// the signature. A wrong argument throws `ArgumentError` before any launch. So does an input in
+  /// the state, if the call might not read there what the function would.
   template <CallArgument... Arguments>
   Outputs<Tag> operator()(const Arguments&... arguments) const {
     constexpr std::size_t count = sizeof...(Arguments);

@@ -82,6 +82,12 @@ TEST_CASE("only conflicts keep their order, with no edge that others imply", "[p
         std::vector<Edge>{{0, 2}, {0, 3}, {1, 2}, {1, 3}});
 }
 
+TEST_CASE("a read of an input and a write to state get an order if they had none", "[passes]") {
+  const Graph apart{std::vector<Node>(2), {}};
+  const std::vector<Footprint> footprints{{.reads_input = true}, {.writes_buffer = true}};
+  CHECK(true_dependencies(apart, footprints) == std::vector<Edge>{{0, 1}});
+}
+
 TEST_CASE("writers that were captured on two branches get no order", "[passes]") {
   const Graph fork{std::vector<Node>(3), {{0, 1}, {0, 2}}};
   std::vector<Footprint> footprints(3, Footprint{{}, {0}});

@@ -54,6 +54,8 @@ class RangeSet {
     bases_.emplace_hint(next, end, base);
   }
 
+  [[nodiscard]] bool empty() const noexcept { return bases_.empty(); }
+
   [[nodiscard]] bool overlaps(Range range) const {
     const auto next = bases_.upper_bound(range.base);
     return range.bytes != 0 && next != bases_.end() && next->second < range.end();

@@ -26,11 +26,18 @@ class ConflictFinder {
         input_readers_(nodes),
         buffer_writers_(nodes) {}
 
+  /// The conflicts that arise only in a call that passes state as an input.
+  [[nodiscard]] NodeSet through_inputs(const Footprint& footprint) const {
+    NodeSet rivals(nodes_);
+    if (footprint.reads_input) rivals |= buffer_writers_;
+    if (footprint.writes_buffer) rivals |= input_readers_;
+    return rivals;
+  }
+
+  /// Returns the others.
   NodeSet add(std::uint32_t node, const Footprint& footprint) {
     NodeSet rivals = footprint.unbounded ? all_ : unbounded_;
     if (footprint.polls) rivals |= pollers_;
-    if (footprint.reads_input) rivals |= buffer_writers_;
-    if (footprint.writes_buffer) rivals |= input_readers_;
     for (const std::uint32_t place : footprint.read) rivals |= users_of(place).writers;
     for (const std::uint32_t place : footprint.written) rivals |= users_of(place).all;
 
@@ -66,7 +73,8 @@ class ConflictFinder {
 };
 
 /// The fewest edges that keep every two conflicting nodes in the order that they have in `graph`.
-/// Two that have no order there get none: they may write different rows of one tensor.
+/// Two that have no order there get none: they may write different rows of one tensor. But no
+/// capture passes state as an input, so that conflict gets the order in which the nodes were made.
 inline std::vector<Edge> true_dependencies(const Graph& graph,
                                            std::span<const Footprint> footprints) {
   const std::size_t count = graph.nodes.size();
@@ -75,8 +83,10 @@ inline std::vector<Edge> true_dependencies(const Graph& graph,
   ConflictFinder conflicts(count);
   std::vector<Edge> edges;
   for (std::uint32_t node = 0; node < count; ++node) {
+    const NodeSet always = conflicts.through_inputs(footprints[node]);
     NodeSet required = conflicts.add(node, footprints[node]);
     required &= captured[node];
+    required |= always;
     // The latest goes first, since an edge from it may cover earlier ones.
     for (std::uint32_t earlier = node; earlier-- > 0;) {
       if (!required.contains(earlier) || kept[node].contains(earlier)) continue;

@@ -6,6 +6,7 @@
 #include <reprise/detail/program/package.hpp>
 #include <reprise/detail/program/validate.hpp>
 #include <reprise/detail/program/variants.hpp>
+#include <reprise/detail/runtime/aliases.hpp>
 #include <reprise/detail/runtime/arenas.hpp>
 #include <reprise/detail/runtime/argument_checks.hpp>
 #include <reprise/detail/runtime/bindings.hpp>
@@ -97,7 +98,7 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
     // Calls that share state are ordered on the device as they are ordered here.
     const std::scoped_lock writing(write_locks_);
     if (!is_plain(call)) [[unlikely]]
-      return queue(call, instance, arena, stream, order, launch);
+      return queue(call, shape, instance, arena, stream, order, launch);
 
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       View<B>& output = outputs[i];
@@ -223,6 +224,7 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
                 buffer.role == Role::weight ? Access::read_constant : Access::state_write,
                 buffer.role == Role::scratch ? Origin::withheld : buffer.origin};
     uses_.push_back({buffer.view.storage, touch});
+    if (buffer.role == Role::state) state_.add(buffer.range());
     touch.origin = Origin::withheld;
     for (const Range& part : buffer.withheld) {
       touch.range = part;
@@ -278,9 +280,13 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
   }
 
   /// Whether the call can take the fast path: it writes none of the caller's memory, and every
-  /// input is aligned, so none needs a copy.
+  /// input is aligned and apart from the state.
   [[nodiscard]] bool is_plain(const Call& call) const {
-    return inputs_read_only_ && call.address_bits % device_alignment == 0 && !call.has_outputs();
+    const auto in_state = [&](const Argument<B>& given) {
+      return given.view != nullptr && state_.overlaps(given.view->range());
+    };
+    return inputs_read_only_ && call.address_bits % device_alignment == 0 && !call.has_outputs() &&
+           (state_.empty() || std::ranges::none_of(call.arguments, in_state));
   }
 
   [[gnu::always_inline]] static const CallValues& values_of(Call& call, const Instance<B>& instance,
@@ -295,10 +301,11 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
 
   /// The slow path, for a call that is not `is_plain` or is nested.
   template <class Order, class Launch>
-  [[gnu::noinline]] void queue(Call& call, const Instance<B>& instance, Address arena,
-                               Stream& stream, Order order, Launch launch) {
+  [[gnu::noinline]] void queue(Call& call, std::uint64_t shape, const Instance<B>& instance,
+                               Address arena, Stream& stream, Order order, Launch launch) {
     const Signature& signature = function_.signature;
     const Written written = check_written(call, instance.output_shapes());
+    check_aliases(call, shape);
     for (std::size_t i = 0; i < call.outputs.size(); ++i) {
       if (call.outputs[i].storage) continue;
       call.outputs[i] =
@@ -351,6 +358,37 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
     return written;
   }
 
+  /// Throws `ArgumentError` for an input in the state, unless the call reads there what the
+  /// function would.
+  void check_aliases(const Call& call, std::uint64_t shape) {
+    for (std::size_t i = 0; i < call.arguments.size(); ++i) {
+      const View<B>* view = call.arguments[i].view;
+      if (view == nullptr || !state_.overlaps(view->range())) continue;
+      const ReadOrder order = aliases_.order(shape, i);
+      const bool is_copied = address_of(view->data) % device_alignment != 0;
+      if (is_copied ? order.reads_first : order.is_fixed) continue;
+      refuse_call(function_.signature, "'", function_.signature.inputs[i].name,
+                  "' overlaps the state, and the call might not read there what the function "
+                  "would; pass a copy");
+    }
+  }
+
+  /// To `compile`, a tensor that is used but that no node points to would have a hidden pointer. So
+  /// a read-only input that the plan ignores only orders the stream.
+  [[nodiscard]] std::vector<Argument<B>> without_ignored(Arguments arguments, const Plan& plan,
+                                                         Stream& stream) const {
+    std::vector<bool> pointed_to(arguments.size());
+    for (const Relocation& each : plan.relocations) {
+      if (each.source == Source::input) pointed_to[each.index] = true;
+    }
+    std::vector<Argument<B>> used(arguments.begin(), arguments.end());
+    for (std::size_t i = 0; i < used.size(); ++i) {
+      if (used[i].view != nullptr && !pointed_to[i] && !function_.signature.inputs[i].in_place)
+        std::exchange(used[i].view, nullptr)->storage->use({.access = Access::read}, stream);
+    }
+    return used;
+  }
+
   /// A call inside `compile` or a capture. It needs no lane and no write lock: in a capture nothing
   /// runs, and in an eager run `compile` holds a claim on the state.
   [[gnu::cold, gnu::noinline]] void call_nested(Call& call, std::uint64_t shape, Stream& stream) {
@@ -361,6 +399,8 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
       if (inputs[i].scalar && call.arguments[i].view && !read_scalar_from_memory(nested, i))
         refuse_tensor_for_scalar(function_.signature, inputs[i]);
     }
+    const std::vector<Argument<B>> used = without_ignored(call.arguments, nested, stream);
+    call.arguments = used;
     Instance<B> instance(std::move(nested), inputs.size(), bindings_);
     const bool captured = Scope<B>::in_capture() || B::is_capturing(stream.handle());
     const StorageRef<B> arena = allocate(instance.arena_bytes(), stream);
@@ -368,7 +408,7 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
       if (Scope<B>::current() == nullptr) return ordering_.order(stream);
       for (const StorageUse<B>& use : uses_) use.storage->use(use.touch, stream);
     };
-    queue(call, instance, arena->range().base, stream, order, [&](const CallValues& values) {
+    queue(call, shape, instance, arena->range().base, stream, order, [&](const CallValues& values) {
       if (!captured) return instance.launch(values, stream);
       std::move(instance).add_to_capture(
           values, stream.handle(), Scope<B>::in_capture() ? Capturer::reprise : Capturer::other);
@@ -395,6 +435,8 @@ class Engine : public std::enable_shared_from_this<Engine<B>> {
   std::shared_ptr<Arenas<B>> arenas_;
   std::vector<StorageUse<B>> uses_;  // what every call touches
   bool inputs_read_only_ = false;    // inputs are only read
+  RangeSet state_;
+  Aliases<B> aliases_{function_, bindings_};
   Ordering<B> ordering_;
   WriteLocks write_locks_;
   Lanes<B> lanes_;  // last, so that instances are destroyed before the code that they run
