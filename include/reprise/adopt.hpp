@@ -16,7 +16,7 @@
 namespace reprise::inline REPRISE_ABI {
 
 /// Describes to `adopt` the memory that a graph uses. Memory that is not listed counts as state,
-/// and is saved whole, with any unrelated data that shares its allocation.
+/// and `save` refuses it unless a library owns it or `SaveOptions::undeclared_memory` is set.
 template <DeviceTag Tag = gpu<>>
 struct AdoptOptions {
   /// Memory that the graph only reads.

@@ -9,9 +9,9 @@
 namespace reprise::inline REPRISE_ABI {
 
 /// Keeps the code of every GPU kernel that the process loads, so that `Executable::save` can
-/// write it. Make one before the first CUDA work, and keep it until the last `save`; nothing else
-/// needs it. Graph launches are slower while one lives. Destroying the last one waits for every GPU
-/// in use, and no other thread may be calling CUDA then.
+/// write it, and `optimize` and `clone` can read it. Make one before the first CUDA work, and keep
+/// it until the last of those. Graph launches are slower while one lives. Destroying the last one
+/// waits for every GPU in use, and no other thread may be calling CUDA then.
 ///
 /// Making one does not fail. With no GPU, or with CUPTI taken by a profiler, `save` gives the
 /// reason.

@@ -38,7 +38,7 @@ struct TensorInfo {
 ///
 /// In a bundle of several functions, `file[name]` describes one. Without that, `signature`,
 /// `metadata`, `output_shapes`, `draws_random_numbers` and `sample_input` throw `ArgumentError`.
-/// In a file of several `targets`, all but that describe the first.
+/// In a file of several targets, each member but `targets` describes the first target.
 class SavedFile {
  public:
   /// Checks all of the file but the contents of weights and state, which `Executable::load` checks.
