@@ -394,6 +394,41 @@ REPRISE_TEST_BOTH("a host value is found that only another body reads, or a late
   CHECK_ERROR(unary<TestType>(restarting), rp::CaptureError, "changes something on the host");
 }
 
+REPRISE_TEST_BOTH("a host value is found at any one shape, and after a few turns", "[capture]") {
+  require_device<TestType>();
+  const auto at_one_shape = [](const Floats<TestType>& x) {
+    float factor = 1;
+    rp::if_else(flag<TestType>(false), [&] { factor = x.size() == 43 ? 2 : 1; });
+    return x * factor;
+  };
+  CHECK_ERROR(
+      rp::compile<TestType>(at_one_shape, rp::InputInfo<float>{"x", {rp::Dim{"n", 1, 2, 99}}}),
+      rp::CaptureError, "at n = 43: a body of while_loop or if_else changes something");
+
+  const int count = GENERATE(2, 3, 13);
+  const auto after_turns = [&](const Floats<TestType>& x) {
+    int turns = 0;
+    rp::while_loop(flag<TestType>(false), 100, [&] { ++turns; });
+    return x * (turns == count ? 2 : 1);
+  };
+  CHECK_ERROR(unary<TestType>(after_turns), rp::CaptureError, "changes something on the host");
+}
+
+REPRISE_TEST_BOTH("using what a body wrote on another stream joins that stream", "[capture]") {
+  require_device<TestType>();
+  const rp::Stream<TestType> side;
+  const auto compiled =
+      counted<TestType>([&](const Floats<TestType>& x, const Number<TestType>& times) {
+        const Floats<TestType> y = x + 0;
+        {
+          const rp::StreamGuard on(side);
+          repeat(times, [&] { y += 1; });
+        }
+        return y + 0;
+      });
+  CHECK(values(compiled(floats<TestType>({1, 2}), 3)) == Values{4, 5});
+}
+
 REPRISE_TEST_BOTH("an exception from a body may not be caught in the function", "[capture]") {
   require_device<TestType>();
   const auto catching = [](const Floats<TestType>& x) {
@@ -539,8 +574,52 @@ TEST_CASE("a struct's bytes may follow the turns only if they change no result",
     });
   };
   CHECK(values(counting_in(&Addend::unused, true)(floats<Gpu>({1, 1}))) == Values{2, 1});
+  if (!is_instrumented<Gpu>()) CHECK_NOTHROW(counting_in(&Addend::unused, false));  // by its code
   CHECK_ERROR(counting_in(&Addend::added, true), rp::CaptureError, "changes something on the host");
   CHECK_ERROR(counting_in(&Addend::added, false), rp::CaptureError, "the sample does not run");
+}
+
+TEST_CASE("a skipped body may not write to a weight or an input", "[capture]") {
+  require_saving<Gpu>();
+  const auto gain = floats<Gpu>({1, 1});
+  const auto ones = floats<Gpu>({1, 1});
+  const auto compile = [&](const std::function<void(float* x)>& body) {
+    return rp::compile(
+        [&](const Floats<Gpu>& x, const Flag<Gpu>& learn) {
+          rp::if_else(learn, [&] { body(x.data()); });
+          return x * gain;
+        },
+        {.weights = {{"gain", gain}}}, rp::InputInfo<float>{"x", {2}},
+        rp::ScalarInfo<bool>{"learn"}.sample(false));
+  };
+  const auto add_to = [&](float* target) {
+    rp::for_each_index(2, Accumulate{target, ones.as_const().data()});
+  };
+  const auto clear = [](float* target) { cudaMemsetAsync(target, 0, 8, native_stream()); };
+  for (const auto& write : std::vector<std::function<void(float*)>>{add_to, clear}) {
+    CHECK_ERROR(compile(write), rp::CaptureError, "may write to the input 'x'");
+    CHECK_ERROR(compile([&](float* /*x*/) { write(gain.data()); }), rp::CaptureError,
+                "may write to the weight 'gain'");
+  }
+  CHECK(values(gain) == Values{1, 1});
+}
+
+TEMPLATE_TEST_CASE("a library may read a weight and an input in a skipped body", "[capture]", float,
+                   double, rp::float16) {
+  require_device();
+  using Matrix = rp::Tensor<TestType>;
+  const std::int64_t n = GENERATE(1, 2, 7, 48, 129, 512, 2048);
+  const auto w = rp::ones<TestType>({n, n});
+  const auto compiled = rp::compile(
+      [&](const Matrix& x, const Flag<Gpu>& wanted) {
+        Matrix y = x + 0;
+        rp::if_else(wanted, [&] { rp::copy(y, rp::matmul(x, w)); });
+        return y;
+      },
+      {.weights = {{"w", w}}}, rp::InputInfo<TestType>{"x", {n, n}},
+      rp::ScalarInfo<bool>{"wanted"}.sample(false));
+  const Matrix product = compiled(rp::ones<TestType>({n, n}), true);
+  CHECK(static_cast<double>(product.to_vector().back()) == static_cast<double>(n));
 }
 
 TEST_CASE("a body may use cudaMallocAsync, whether or not the sample runs it", "[capture]") {

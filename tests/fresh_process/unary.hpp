@@ -28,11 +28,14 @@ inline cudaStream_t stream() { return rp::current_stream().native_handle(); }
 using Unary = std::function<Floats(const Floats&)>;
 
 /// Feeds a function its own result, scaled down, three times over. That must have the input's
-/// shape.
+/// shape. The function is also in a branch that never runs.
 inline Unary in_a_loop(const Unary& function) {
   return [function](const Floats& x) {
     Floats y = x + 0;
-    rp::while_loop(rp::full<bool>(rp::Shape(), true), 3, [&] { rp::copy(y, function(y) / 256); });
+    const auto yes = rp::full<bool>(rp::Shape(), true);
+    const auto step = [&] { rp::copy(y, function(y) / 256); };
+    const auto skipped = [&] { rp::copy(y, function(x)); };
+    rp::while_loop(yes, 3, [&] { rp::if_else(yes, step, skipped); });
     return y;
   };
 }

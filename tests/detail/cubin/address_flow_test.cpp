@@ -1,6 +1,7 @@
 #include <reprise/detail/cubin/address_flow.hpp>
 #include <reprise/detail/cubin/early_wait.hpp>
 #include <reprise/detail/cubin/kernel_body.hpp>
+#include <reprise/detail/cubin/parameter_reads.hpp>
 
 #include <cstddef>
 #include <fstream>
@@ -45,6 +46,20 @@ sass::Code code_of(const Bytes& image, const std::string& kernel) {
 }
 
 }  // namespace
+
+TEST_CASE("a kernel's code says which bytes of its parameters it reads", "[cubin]") {
+  const Bytes image = cubin_of("flow");
+  const elf::Image cubin(image);
+  const auto reads = [&](const std::string& kernel) {
+    std::string letters;
+    for (const bool is_read :
+         parameter_reads(kernel_body(cubin, image.size(), kernel).value_or(KernelBody{})))
+      letters += is_read ? 'r' : '-';
+    return letters;
+  };
+  CHECK(reads("reads_members") == "rrrr----rrrrrrrr----r---");
+  CHECK(reads("writes_any").find('-') == std::string::npos);
+}
 
 TEST_CASE("a kernel's code says which pointers it may write through", "[cubin]") {
   CHECK(flow_of("add") == "wrr--");

@@ -13,6 +13,13 @@ struct __attribute__((packed)) Packed {
   const float* pointer;
 };
 
+struct Padded {
+  int number;
+  float* out;
+  int unused;
+  bool flag;
+};
+
 __device__ float variable;
 __constant__ float constant;
 
@@ -21,6 +28,10 @@ extern "C" {
 __global__ void add(float* out, float* a, float* b, float* unused, std::int64_t count) {
   const unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
   if (i < count) out[i] = a[i] + b[i];
+}
+
+__global__ void reads_members(Padded padded) {
+  *padded.out = padded.flag ? static_cast<float>(padded.number) : 0;
 }
 
 __global__ void writes_for_nan(const float* in, const float* flag) {

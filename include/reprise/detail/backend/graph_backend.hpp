@@ -57,6 +57,7 @@ concept GraphBackend =
         G::parameters_of(KernelHandle{})
       } -> std::same_as<std::vector<Range>>;                    // empty if not known
       { G::is_from_library(Address{}) } -> std::same_as<bool>;  // of an allocation's start
+      { G::is_dead_address(Address{}) } -> std::same_as<bool>;  // a kernel gets it, and ignores it
       { G::variables_named_by(kernels) } -> std::same_as<NamedVariables>;
       // One of `kernels` that is certain to do just what another kernel does.
       { G::find_twin(kernels, KernelHandle{}) } -> std::same_as<std::optional<KernelHandle>>;

@@ -2,8 +2,10 @@
 
 // Threads that last for one job.
 
+#include <reprise/detail/base/bytes.hpp>
 #include <reprise/detail/base/config.hpp>
 
+#include <pthread.h>
 #include <sched.h>
 
 #include <algorithm>
@@ -23,6 +25,17 @@ inline std::size_t usable_processors() {
     return static_cast<std::size_t>(CPU_COUNT(&allowed));
   }
   return std::max(1U, std::thread::hardware_concurrency());
+}
+
+/// Where this thread's stack lies. It is empty if the system does not say.
+inline Range own_stack() {
+  pthread_attr_t attributes;
+  if (::pthread_getattr_np(::pthread_self(), &attributes) != 0) return {};
+  void* lowest = nullptr;
+  std::size_t bytes = 0;
+  ::pthread_attr_getstack(&attributes, &lowest, &bytes);
+  ::pthread_attr_destroy(&attributes);
+  return {address_of(lowest), bytes};
 }
 
 /// Runs `work` on the calling thread, which is number 0, and on up to `threads - 1` others: as many

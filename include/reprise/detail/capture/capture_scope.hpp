@@ -83,6 +83,11 @@ class CaptureScope final : Scope<B> {
     view.use(origin_, Access::read);  // joins the stream that made it
   }
 
+  /// A body may be what joins a stream, so a rehearsal that skips it must do that itself.
+  void join_if_rehearsing() {
+    for (const typename Stream::Ptr& stream : forked_) stream->precede(origin_);
+  }
+
   [[nodiscard]] std::uint64_t draws() const noexcept { return draws_; }
 
   /// How many loops and branches of its own the function has at each depth.
@@ -233,6 +238,7 @@ class CaptureScope final : Scope<B> {
   void use(Storage<B>& storage, const Touch& touch, Stream& stream) override {
     // Work on a stream that has not joined the capture would run at once, outside the graph.
     if (&stream != &origin_ && !B::is_capturing(stream.handle())) origin_.precede(stream);
+    if (rehearsal_ && &stream != &origin_) intern(forked_, stream.shared_from_this());
     if (Temporary* temporary = find(storage)) {
       if (touch.range.bytes != 0) {
         temporary->typed = true;
@@ -344,6 +350,7 @@ class CaptureScope final : Scope<B> {
   EventRules<B> events_;
   Draw first_;
   std::optional<Rehearsal> rehearsal_;
+  std::vector<typename Stream::Ptr> forked_;  // in a rehearsal
   std::uint64_t draws_ = 0;
   std::uint64_t clock_ = 0;
   std::vector<std::uint32_t> statements_;

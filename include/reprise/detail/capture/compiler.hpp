@@ -9,9 +9,9 @@
 #include <reprise/detail/capture/output_tracker.hpp>
 #include <reprise/detail/capture/request.hpp>
 #include <reprise/detail/capture/shapes_to_prove.hpp>
+#include <reprise/detail/capture/skipped_bodies.hpp>
 #include <reprise/detail/capture/tracer.hpp>
 #include <reprise/detail/capture/trial.hpp>
-#include <reprise/detail/capture/unproved_bodies.hpp>
 #include <reprise/detail/passes/lay_out.hpp>
 #include <reprise/detail/passes/link.hpp>
 #include <reprise/detail/passes/packer.hpp>
@@ -226,10 +226,12 @@ class Compiler {
     return schedule;
   }
 
-  /// One capture is enough for a shape whose pointers lie as in one that was captured twice.
+  /// One capture is enough for a shape whose pointers lie as in one that was captured twice, unless
+  /// it has bodies to rehearse.
   Plan plan(const Sizes& sizes) {
     LiveTrace<B> first = warm_trace(sizes);
-    for (auto known = known_links_.rbegin(); known != known_links_.rend(); ++known) {
+    for (auto known = known_links_.rbegin();
+         known != known_links_.rend() && first.statements.empty(); ++known) {
       if (!same_structure(known->graph, first.graph) || !links_hold(first, known->links)) continue;
       Schedule schedule = tracer_.schedule(first, known->links);
       fixed_.set_late(false);
@@ -357,8 +359,8 @@ class Compiler {
       stale.insert(stale.end(), each.eager_inputs().begin(), each.eager_inputs().end());
     }
     fixed_.custody().check_run();
-    require_doubtful_bodies_run<B>(pair.first, pair.second, pair.links, pair.strays, plan, trials,
-                                   ground_);
+    skipped_bodies_.require_harmless(pair.first, pair.second, pair.links, pair.strays, schedule,
+                                     plan, trials);
 
     const auto mismatch_of = [&](const Plan& candidate, const Bindings<B>& bindings) {
       std::optional<std::string> found;
@@ -473,6 +475,7 @@ class Compiler {
   Tracer<B> tracer_;
   TrialGround<B> ground_;
   Optimizer<B> optimizer_;
+  SkippedBodies<B> skipped_bodies_{ground_};
   OutputTracker outputs_;
   std::vector<KnownLinks> known_links_;
   std::uint64_t last_shape_ = 0;  // that the function ran at

@@ -347,6 +347,7 @@ class Tracer {
       trace.output_types.push_back(result.dtype);
       scope.make_output(result, static_cast<std::uint32_t>(trace.outputs.size() - 1));
     }
+    scope.join_if_rehearsing();
   }
 
   /// A scalar is a temporary that the graph's first nodes fill, 4 bytes at most in each.

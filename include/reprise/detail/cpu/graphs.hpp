@@ -198,6 +198,7 @@ struct Graphs : private Streams<> {
     return all;
   }
 
+  static bool is_dead_address(Address /*word*/) { return false; }
   static bool has_textures() { return false; }
   static std::optional<KernelHandle> find_twin(std::span<const KernelHandle> /*kernels*/,
                                                KernelHandle /*kernel*/) {

@@ -7,6 +7,7 @@
 #include <reprise/detail/cubin/definitions.hpp>
 #include <reprise/detail/cubin/kernel_body.hpp>
 #include <reprise/detail/cubin/operands.hpp>
+#include <reprise/detail/cubin/parameter_reads.hpp>
 #include <reprise/detail/cubin/register_values.hpp>
 
 #include <algorithm>
@@ -73,8 +74,6 @@ class AddressSearch {
     Role role;
   };
 
-  /// Where the driver's bank holds the generic addresses of itself and of the parameters.
-  static constexpr std::int64_t bank_window = 0xc0, parameter_window = 0x198;
   static constexpr std::int64_t tensor_map_bytes = 128;
 
   void ask(Site use, Registers registers, unsigned word, Role role) {
@@ -150,10 +149,7 @@ class AddressSearch {
     if (code_[index].picks_its_bank()) bounded_ = false;
     if (read.bank != driver_bank) return;
     const Value offset = values_.offset_of(read, index);
-    const bool is_window =
-        (offset.low & ~4) == bank_window || (offset.low & ~4) == parameter_window;
-    if (offset.is_exact() ? is_window : offset.low < 0 || offset.high >= bank_bytes / 2)
-      return mark(0, bank_bytes, writes);
+    if (reaches_whole_bank(offset)) return mark(0, bank_bytes, writes);
     const std::int64_t skip = read.load ? 4 * word : 0;
     mark(offset.low + skip,
          offset.high + (read.load ? skip + std::min<std::int64_t>(read.bytes, 4) : read.bytes),

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <reprise/detail/backend/graph_backend.hpp>
+#include <reprise/detail/base/threads.hpp>
 #include <reprise/detail/cuda/backend.hpp>
 #include <reprise/detail/cuda/captures.hpp>
 #include <reprise/detail/cuda/comparer.hpp>
@@ -45,6 +46,12 @@ struct Graphs : KernelCode, Comparer, Limits, NodeTimes {
 
   static bool is_from_library(Address allocation) {
     return LibraryAllocations::instance().has(allocation, Memory::locate(allocation).id);
+  }
+
+  /// cuBLAS passes the addresses of `alpha` and `beta` on the caller's stack beside their values.
+  static bool is_dead_address(Address word) {
+    thread_local const Range stack = own_stack();
+    return stack.contains(word);
   }
 
   static Capture end_capture(cudaStream_t stream) {

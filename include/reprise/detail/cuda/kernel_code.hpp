@@ -3,6 +3,7 @@
 #include <reprise/detail/cubin/address_flow.hpp>
 #include <reprise/detail/cubin/early_wait.hpp>
 #include <reprise/detail/cubin/kernel_body.hpp>
+#include <reprise/detail/cubin/parameter_reads.hpp>
 #include <reprise/detail/cuda/modules.hpp>
 #include <reprise/detail/cuda/transfer_ptx.hpp>
 #include <reprise/detail/program/footprint.hpp>
@@ -38,6 +39,7 @@ struct REPRISE_DETAIL_VISIBLE KernelCode : Modules {
                     .used = flow->used,
                     .written = flow->written,
                     .high_words = {flow->high_words.begin(), flow->high_words.end()}};
+        if (body) all[i].read_bytes = parameter_reads(*body);
       }
     }
     return all;

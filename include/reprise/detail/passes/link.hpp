@@ -69,16 +69,19 @@ inline std::vector<Link> find_links(const Trace& a, const Trace& b) {
 }
 
 /// Whether a node is a kernel that got other numbers in `b` than in `a`, apart from its links
-/// and its pointers to scratch.
-inline bool is_unsteady(std::uint32_t node, const Trace& a, const Trace& b,
-                        std::span<const Link> links) {
+/// and its pointers to scratch. Only a byte for which `matters(offset)` counts.
+template <class Matters>
+bool is_unsteady(std::uint32_t node, const Trace& a, const Trace& b, std::span<const Link> links,
+                 Matters matters) {
   const Bytes& first = a.graph.nodes[node].params;
   const Bytes& second = b.graph.nodes[node].params;
   for (std::uint32_t at = 0; at < first.size() && kernel_op(a.graph.nodes[node]) != nullptr; ++at) {
     const Word word{node, at / 8 * 8};
     if (first[at] == second[at] || std::ranges::binary_search(links, word, {}, &Link::word))
       continue;
-    if (word.offset + 8 > first.size() || !a.scratch_at(read_at(first, word.offset))) return true;
+    const bool in_scratch =
+        word.offset + 8 <= first.size() && a.scratch_at(read_at(first, word.offset));
+    if (!in_scratch && matters(at)) return true;
   }
   return false;
 }
@@ -86,7 +89,7 @@ inline bool is_unsteady(std::uint32_t node, const Trace& a, const Trace& b,
 inline std::optional<std::uint32_t> first_unsteady_node(const Trace& a, const Trace& b,
                                                         std::span<const Link> links) {
   for (std::uint32_t n = 0; n < a.graph.nodes.size(); ++n) {
-    if (is_unsteady(n, a, b, links)) return n;
+    if (is_unsteady(n, a, b, links, [](std::uint32_t /*offset*/) { return true; })) return n;
   }
   return std::nullopt;
 }

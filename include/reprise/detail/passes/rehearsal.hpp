@@ -36,7 +36,8 @@ struct Rehearsal {
 
 /// The rehearsals for a trace whose own statements number `statements` at each depth. Of any two
 /// statements, each is changed in some rehearsal that leaves the other as it was. If `at_length`,
-/// loops turn as often as is cheap, which shows such work as a restart at every tenth turn.
+/// loops also turn 3, 5, 8, 13 times and so on, and as often as is cheap. That shows such work as a
+/// restart at every tenth turn.
 inline std::vector<Rehearsal> rehearsals_for(const Trace& trace,
                                              std::span<const std::uint32_t> statements,
                                              bool at_length) {
@@ -48,12 +49,20 @@ inline std::vector<Rehearsal> rehearsals_for(const Trace& trace,
   for (std::uint32_t depth = 0; depth < statements.size(); ++depth) {
     std::uint64_t nodes = 1;
     std::uint64_t bytes = 1;
-    for (std::size_t n = 0; n < trace.graph.nodes.size(); ++n)
+    std::uint32_t bound = 0;
+    for (std::size_t n = 0; n < trace.graph.nodes.size(); ++n) {
       nodes += bodies[n].depth > depth ? 1U : 0U;
+      const ControlOp* op = control_op(trace.graph.nodes[n]);
+      if (op != nullptr && bodies[n].depth == depth) bound = std::max(bound, op->max_turns);
+    }
     for (const Region& region : trace.regions())
       bytes += region.lifetime.depth > depth ? region.range.bytes : 0;
     const auto cheap = static_cast<std::uint32_t>(std::min(most_nodes / nodes, most_bytes / bytes));
-    all.push_back({depth, 0, 0, std::max(at_length ? cheap : 0, 2U)});
+    const std::uint32_t most = std::max(at_length ? std::min(cheap, bound) : 0, 2U);
+    for (std::uint32_t turns = 2, before = 1; turns < most;
+         before = std::exchange(turns, turns + before))
+      all.push_back({depth, 0, 0, turns});
+    all.push_back({depth, 0, 0, most});
     all.push_back({depth});
     for (std::uint32_t bit = 1; bit < statements[depth]; bit *= 2) {
       for (const std::uint32_t turns : {0U, 2U})

@@ -18,6 +18,8 @@ struct KernelReach {
   std::vector<bool> used{}, written{};
   /// The offsets there of the 4 bytes that can be the upper half of an address.
   std::vector<std::uint32_t> high_words{};
+  /// For each byte of its parameters, whether it may read that. It is empty if that is not known.
+  std::vector<bool> read_bytes{};
 };
 
 /// All the memory that one node may touch. A place is a number for memory that overlaps no other
