@@ -60,7 +60,7 @@ REPRISE_TEST_BOTH("a loop's next turn would read a stale copy of the state", "[c
   const auto state = rp::ones<float, TestType>({2});
   const auto compiled = rp::compile<TestType>(
       [&](const Floats<TestType>& x) {
-        const Floats<TestType> total = rp::zeros<float, TestType>({1});
+        Floats<TestType> total = rp::zeros<float, TestType>({1});
         rp::while_loop(rp::full<bool, TestType>({}, true), 2, [&] {
           total += x;
           state += 1;

@@ -167,7 +167,7 @@ class Tracer {
             changes_the_host(text("the function fails with \"", error.what(), '"')));
       }
       renumber_kernels(rehearsed);
-      RehearsalCheck check(first, second, links, rehearsed, padded);
+      RehearsalCheck check(first, second, links, rehearsed, padded, &B::Graphs::is_dead_address);
       if (const auto node = check.departure())
         throw changes_the_host("the work differs at " +
                                describe_node(first.graph, *node, bindings_));

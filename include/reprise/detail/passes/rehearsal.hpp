@@ -106,15 +106,18 @@ class RehearsalCheck {
  public:
   /// Gives the parts of a kernel's parameters that may have padding.
   using Padded = std::function<std::vector<Range>(std::uint32_t kernel)>;
+  /// Tells the addresses that kernels get and ignore.
+  using IsDead = bool (*)(Address);
 
   /// `first` and `second` are ordinary captures, and `links` are the words that moved between them.
   RehearsalCheck(const Trace& first, const Trace& second, std::span<const Link> links,
-                 const Trace& rehearsed, Padded padded)
+                 const Trace& rehearsed, Padded padded, IsDead is_dead)
       : first_(first),
         second_(second),
         links_(links),
         rehearsed_(rehearsed),
         padded_(std::move(padded)),
+        is_dead_(is_dead),
         bodies_(first.graph) {}
 
   /// The node of `first` at which the rehearsal's work departs from it, if it does.
@@ -186,6 +189,7 @@ class RehearsalCheck {
       return is_twin(link->region, found - (first - region.range.base));
     }
     if (found == first || (first_.scratch_at(first) && rehearsed_.scratch_at(found))) return true;
+    if (is_dead_(first) && is_dead_(found)) return true;
     // What differs between ordinary captures is left to the proof. It may be half of a word.
     constexpr Address low = 0xffff'ffff;
     const auto agrees = [&](Address half) {
@@ -212,6 +216,7 @@ class RehearsalCheck {
   std::span<const Link> links_;
   const Trace& rehearsed_;
   Padded padded_;
+  IsDead is_dead_;
   Bodies bodies_;
   StrayBytes strays_;
   std::map<std::uint32_t, const Region*> twins_;  // by the region of `first_`
