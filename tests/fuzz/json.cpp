@@ -1,4 +1,5 @@
-// Reads a document, and does all with it that `load` and `inspect` do. Nothing is launched.
+// Reads a document, and does all with it that `load`, `inspect` and `output_shapes` do. Nothing is
+// launched.
 
 #include <reprise/detail/device/backend_of.hpp>
 #include <reprise/detail/package/bind.hpp>
@@ -7,6 +8,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
 #include <sstream>
 
 #include "buffers.hpp"
@@ -28,8 +30,11 @@ void inspect(const OpenFile& file) {
   command::overview_json(*file.package, command::summarise(file));
   for (const SavedFunction& function : file.functions) {
     const OpenFile one{{file.reader, file.package}, {&function, 1}};
+    // First, as `output_shapes` reads an outline whether or not the shape's graph is valid.
+    const Plan outline = checked_outline(function, last_shape(function));
     const Plan plan =
         checked_plan(function, view_count(*file.package, function), last_shape(function));
+    if (outline.outputs != plan.outputs || outline.draws != plan.draws) std::abort();
     const auto summary = command::summarise(one, plan);
     const auto sizes = sizes_at(function.signature, last_shape(function));
     command::print_text(out, one, summary, sizes);
