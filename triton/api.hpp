@@ -46,6 +46,7 @@ DataType TRITONSERVER_StringToDataType(const char*);
 ServerError* TRITONSERVER_ServerStop(Server*);
 
 ServerError* TRITONBACKEND_ModelRepository(ModelHandle*, int* kind, const char** folder);
+ServerError* TRITONBACKEND_ModelName(ModelHandle*, const char**);
 ServerError* TRITONBACKEND_ModelVersion(ModelHandle*, std::uint64_t*);
 ServerError* TRITONBACKEND_ModelConfig(ModelHandle*, std::uint32_t version, Message**);
 ServerError* TRITONBACKEND_ModelAutoCompleteConfig(ModelHandle*, bool*);

@@ -14,8 +14,8 @@
 #include <utility>
 #include <vector>
 
+#include "function.hpp"
 #include "request.hpp"
-#include "service.hpp"
 
 namespace reprise::triton {
 
@@ -77,16 +77,20 @@ inline Arguments read_arguments(const Request& request, const Function& function
   Arguments arguments;
   for (const Parameter& input : function.signature.inputs) {
     Array array = request.input(input.name, input.dtype);
-    if (function.bounds.contains(input.name))
-      require_within(array, input.name, function.bounds.at(input.name));
     if (batched) {
+      if (array.shape.rank() == 0 || array.shape[0] == 0)  // Triton drops a first axis of 0
+        refuse("the input '", input.name, "' has no rows, but a batch needs 1 or more");
       const bool is_first = &input == function.signature.inputs.data();
-      if (array.shape.rank() == 0 || array.shape[0] == 0 ||
-          (!is_first && array.shape[0] != arguments.rows))
+      if (!is_first && array.shape[0] != arguments.rows)
         refuse("the input '", input.name, "' has shape ", array.shape,
-               ", but all inputs need the same number of rows, 1 or more");
+               ", but all inputs need the same number of rows");
       arguments.rows = array.shape[0];
     }
+    if (array.bytes.size() != static_cast<std::size_t>(array.shape.count()) * size_of(input.dtype))
+      refuse("the input '", input.name, "' has ", array.bytes.size(),
+             " bytes, which is not the size of ", input.dtype, array.shape);
+    if (function.bounds.contains(input.name))
+      require_within(array, input.name, function.bounds.at(input.name));
     if (input.scalar) {
       add_scalar(arguments, input.name, std::move(array), batched);
       continue;

@@ -21,10 +21,15 @@ struct Array {
 };
 
 template <class... Parts>
+std::string sentence(const Parts&... parts) {
+  std::ostringstream words;
+  (words << ... << parts);
+  return words.str();
+}
+
+template <class... Parts>
 [[noreturn]] void refuse(const Parts&... parts) {
-  std::ostringstream message;
-  (message << ... << parts);
-  throw ArgumentError(message.str());
+  throw ArgumentError(sentence(parts...));
 }
 
 /// Triton's name for an element type, such as "FP32".

@@ -25,10 +25,8 @@ inline std::span<const std::byte> rows_of(const Array& array, std::int64_t first
                static_cast<std::size_t>(count) * row_bytes(array));
 }
 
-/// Adds some rows of `from`, if it has its bytes, to `to`.
+/// Adds some rows of `from`, if it has its bytes, to `to`, whose rows have the same shape.
 inline void append_rows(Array& to, const Array& from, std::int64_t first, std::int64_t count) {
-  if (to.shape != from.shape.with(0, to.shape[0]))
-    refuse("a row's shape depends on the batch's size, so rows are not independent");
   to.shape = to.shape.with(0, to.shape[0] + count);
   if (from.bytes.empty()) return;
   const std::span<const std::byte> rows = rows_of(from, first, count);

@@ -101,19 +101,46 @@ class Instance {
       for (const auto& each : functions) names.append(names.empty() ? "" : ", ").append(each.first);
       refuse("the request's parameter 'entry' must name one of the functions [", names, ']');
     }
+    if (functions.size() > 1) require_own_tensors(job);
     job.arguments =
         read_arguments(job.request, functions.at(job.function), service_.batch.has_value());
     require_shapes(job);
   }
 
-  void require_shapes(const Job& job) const {
-    std::vector<Shape> shapes;
-    for (const Array& each : job.arguments.tensors) {
-      const bool resized = service_.independent_rows && service_.batch;
-      shapes.push_back(resized ? each.shape.with(0, size_for(*service_.batch, each.shape[0]))
-                               : each.shape);
+  /// Triton checks names only against those of all the functions together.
+  void require_own_tensors(const Job& job) const {
+    const Function& own = service_.functions.at(job.function);
+    const auto lacks = [](const std::vector<Parameter>& list, const Parameter& tensor) {
+      return std::ranges::count(list, tensor.name, &Parameter::name) == 0;
+    };
+    const bool wants_all = job.request.wanted_outputs() == service_.listed_outputs;
+    for (const auto& [name, other] : service_.functions) {
+      for (const Parameter& input : other.signature.inputs) {
+        if (lacks(own.signature.inputs, input) && job.request.has_input(input.name))
+          refuse("the function '", job.function, "' has no input '", input.name, '\'');
+      }
+      for (const Parameter& result : other.results) {
+        if (!wants_all && lacks(own.results, result) && job.request.wants(result.name))
+          refuse("the function '", job.function, "' has no output '", result.name, '\'');
+      }
     }
-    runner_->check_shapes(job.function, shapes);
+  }
+
+  void require_shapes(const Job& job) const {
+    const std::int64_t sent = job.arguments.rows;
+    const std::int64_t rows =
+        service_.independent_rows && service_.batch ? size_for(*service_.batch, sent) : sent;
+    std::vector<Shape> shapes;
+    shapes.reserve(job.arguments.tensors.size());
+    for (const Array& each : job.arguments.tensors)
+      shapes.push_back(rows == sent ? each.shape : each.shape.with(0, rows));
+    try {
+      runner_->check_shapes(job.function, shapes);
+    } catch (const ArgumentError& error) {
+      if (rows == sent) throw;
+      refuse("a request with a first axis of ", sent, " runs in a batch of ", rows, ", where ",
+             error.what());
+    }
   }
 
   [[nodiscard]] std::vector<Array> compute(const std::vector<Job>& group) const {

@@ -43,11 +43,9 @@ class Model {
   Model(ModelHandle* handle, Json config)
       : service_(SavedFile(find_file(handle, config)), config,
                  get(TRITONBACKEND_ModelAutoCompleteConfig, handle)) {
-    if (service_.isolation == Isolation::by_request) {
-      check(TRITONSERVER_LogMessage(
-          LogLevel::warning, __FILE__, __LINE__,
-          "the file has state with no name, so each request runs on a new copy of it, which "
-          "is slow; declare its tensors as weights, state or scratch"));
+    for (const std::string& warning : service_.warnings) {
+      const std::string line = sentence(get(TRITONBACKEND_ModelName, handle), ": ", warning);
+      check(TRITONSERVER_LogMessage(LogLevel::warning, __FILE__, __LINE__, line.c_str()));
     }
     if (!get(TRITONBACKEND_ModelAutoCompleteConfig, handle)) return;
     const std::string text = config.dump();

@@ -57,8 +57,13 @@ class Request {
     return std::nullopt;
   }
 
+  /// Triton takes a request that names no output to want all that the configuration lists.
+  [[nodiscard]] std::uint32_t wanted_outputs() const {
+    return get(TRITONBACKEND_RequestOutputCount, handle_);
+  }
+
   [[nodiscard]] bool wants(std::string_view output) const {
-    for (std::uint32_t i = 0; i < get(TRITONBACKEND_RequestOutputCount, handle_); ++i) {
+    for (std::uint32_t i = 0; i < wanted_outputs(); ++i) {
       const char* name = nullptr;
       check(TRITONBACKEND_RequestOutputName(handle_, i, &name));
       if (name == output) return true;
@@ -66,6 +71,12 @@ class Request {
     return false;
   }
 
+  [[nodiscard]] bool has_input(const std::string& name) const {
+    InputHandle* input = nullptr;
+    return succeeded(TRITONBACKEND_RequestInput(handle_, name.c_str(), &input));
+  }
+
+  /// The bytes are as the client sent them, and need not fill the shape.
   [[nodiscard]] Array input(const std::string& name, DType dtype) const {
     InputHandle* input = nullptr;
     if (!succeeded(TRITONBACKEND_RequestInput(handle_, name.c_str(), &input)))
@@ -81,9 +92,6 @@ class Request {
 
     Array array{dtype, Shape(std::span(sizes, rank))};
     for (std::uint32_t i = 0; i < buffers; ++i) append_buffer(input, i, array.bytes);
-    if (array.bytes.size() != static_cast<std::size_t>(array.shape.count()) * size_of(dtype))
-      refuse("the input '", name, "' has ", array.bytes.size(), " bytes, which is not the size of ",
-             dtype, array.shape);
     if (dtype == DType::boolean) {
       for (std::byte& value : array.bytes) value = std::min(value, std::byte{1});
     }

@@ -18,20 +18,12 @@
 #include <vector>
 
 #include "array.hpp"
+#include "batch_axis.hpp"
+#include "function.hpp"
 
 namespace reprise::triton {
 
 using Json = nlohmann::json;
-
-/// The lowest and the highest value that an integer input may hold.
-using Bounds = std::pair<std::int64_t, std::int64_t>;
-
-struct Function {
-  Signature signature;
-  /// The outputs, and then each in-place input as `NAME_out`.
-  std::vector<Parameter> results;
-  std::map<std::string, Bounds> bounds{};  ///< By input.
-};
 
 enum class Isolation : std::uint8_t {
   none,         ///< Calls leave nothing behind.
@@ -51,17 +43,24 @@ class Service {
     if (parameters_.contains("entry")) file = file[parameters_.at("entry")];
     for (const std::string& name : file.functions()) functions.emplace(name, describe(name));
     require_known_settings();
+    if (config.value("/response_cache/enable"_json_pointer, false))
+      refuse(
+          "Triton's response cache ignores a request's shapes and parameters, and so can give "
+          "another request's answer; remove response_cache from config.pbtxt");
     choose_isolation(config, may_complete);
     choose_batching(config, may_complete);
     if (may_complete) complete_tensors(config);
+    listed_outputs = config["output"].size();
   }
 
   SavedFile file;
   std::map<std::string, Function> functions;
   Isolation isolation = Isolation::none;
   std::size_t max_sequences = 1;
-  std::optional<Dim> batch;       ///< The sizes of the first axis, if Triton counts it as a batch.
-  bool independent_rows = false;  ///< Requests may be joined, split and padded along that axis.
+  std::optional<Dim> batch;        ///< The sizes of the first axis, if Triton counts it as a batch.
+  bool independent_rows = false;   ///< Requests may be joined, split and padded along that axis.
+  std::size_t listed_outputs = 0;  ///< In the configuration, for all the functions.
+  std::vector<std::string> warnings;  ///< What makes it slower than its author would expect.
 
  private:
   /// A parameter of the configuration, or else the function's metadata of that name.
@@ -111,10 +110,12 @@ class Service {
       if (!range) continue;
       Bounds& bounds = function.bounds[input.name];
       std::istringstream words(*range);
-      if (!(words >> bounds.first >> bounds.second) || !words.eof() ||
-          bounds.first > bounds.second || input.dtype >= DType::float16)
+      if (!(words >> bounds.first >> bounds.second) || !(words >> std::ws).eof() ||
+          bounds.first > bounds.second)
         refuse("range.", input.name, " is '", *range,
-               "', but must be the lowest and the highest value of an integer input, as in '0 99'");
+               "', but must be the lowest and the highest value, both within int64, as in '0 99'");
+      if (input.dtype >= DType::float16)
+        refuse("range.", input.name, " needs an integer input, but that one is ", input.dtype);
     }
     return function;
   }
@@ -133,7 +134,13 @@ class Service {
       config["sequence_batching"] = {{"max_sequence_idle_microseconds", 60'000'000},
                                      {"oldest", {{"max_candidate_sequences", usual_sequences}}}};
     }
-    if (!config.contains("sequence_batching")) return;
+    if (!config.contains("sequence_batching")) {
+      if (isolation == Isolation::by_request)
+        warnings.emplace_back(
+            "the file has state with no name, so each request runs on a new copy of it, which "
+            "is slow; declare its tensors as weights, state or scratch");
+      return;
+    }
     isolation = Isolation::by_sequence;
     max_sequences = config["sequence_batching"].value(
         "/oldest/max_candidate_sequences"_json_pointer, std::size_t{1});
@@ -141,25 +148,10 @@ class Service {
       refuse("sequence_batching has room for no sequence; set max_candidate_sequences in oldest");
   }
 
-  /// Nothing unless every tensor starts with the same axis, and has it nowhere else.
-  static std::optional<Dim> batch_of(const Function& function) {
-    std::vector<Parameter> tensors = function.signature.inputs;
-    std::erase_if(tensors, [](const Parameter& each) { return each.scalar; });
-    if (tensors.empty() || tensors[0].shape.empty()) return std::nullopt;
-    const Axis first = tensors[0].shape[0];
-    tensors.insert(tensors.end(), function.results.begin(), function.results.end());
-    for (const Parameter& each : tensors) {
-      if (each.shape.empty() || each.shape[0] != first ||
-          (first.dim && std::ranges::count(each.shape, first) > 1))
-        return std::nullopt;
-    }
-    if (first.max == 0) return std::nullopt;
-    return first.dim ? function.signature.dims[*first.dim] : Dim::of("batch", {first.max});
-  }
-
-  void choose_batching(Json& config, bool may_complete) {
-    const auto& [name, function] = *functions.begin();
-    const std::optional<std::string> promise = setting(name, "independent_rows");
+  /// Whether the file's author or the configuration says that rows are independent.
+  [[nodiscard]] bool is_promised(const Json& config) const {
+    const std::optional<std::string> promise =
+        setting(functions.begin()->first, "independent_rows");
     const std::set<std::optional<std::string>> yes{"true", "True", "1"};
     const std::set<std::optional<std::string>> no{"false", "False", "0"};
     if (promise && !yes.contains(promise) && !no.contains(promise))
@@ -168,28 +160,46 @@ class Service {
       refuse(
           "independent_rows is false, so one client's data could change another's answer; remove "
           "dynamic_batching");
-    independent_rows = yes.contains(promise) || config.contains("dynamic_batching");
+    return yes.contains(promise) || config.contains("dynamic_batching");
+  }
 
-    const bool may_batch = functions.size() == 1 && isolation != Isolation::by_sequence;
-    const std::optional<Dim> sizes = may_batch ? batch_of(function) : std::nullopt;
-    const bool is_blank =
-        config["max_batch_size"] == 0 && config["input"].empty() && config["output"].empty();
-    if (independent_rows && sizes && may_complete && is_blank) {
-      config["max_batch_size"] = std::min<std::int64_t>(sizes->max(), INT32_MAX);
-      config.emplace("dynamic_batching", Json::object());
+  [[nodiscard]] std::optional<std::string> why_no_batch(Json& config, bool may_complete,
+                                                        bool promised) const {
+    if (functions.size() > 1)
+      return sentence("the file has ", functions.size(),
+                      " functions; choose one with the parameter 'entry'");
+    if (isolation == Isolation::by_sequence) return "the model is served to sequences";
+    if (auto cause = why_no_common_axis(functions.begin()->second)) return cause;
+    if (config["max_batch_size"] == 0) {
+      if (!may_complete) return "max_batch_size is 0, and the server may not complete it";
+      // Their dims include the first axis, which those of a batch leave out.
+      if (!config["input"].empty() || !config["output"].empty())
+        return "the configuration lists tensors, and sets no max_batch_size";
     }
+    if (!promised) return std::nullopt;
+    for (const SavedFile& target : file[functions.begin()->first].targets()) {
+      if (auto cause = why_rows_differ(target)) return cause;
+    }
+    return std::nullopt;
+  }
+
+  void choose_batching(Json& config, bool may_complete) {
+    const bool promised = is_promised(config);
     const bool is_asked_for = config["max_batch_size"] != 0 ||
                               config.contains("dynamic_batching") ||
-                              (independent_rows && parameters_.contains("independent_rows"));
-    if (is_asked_for && !sizes) {
-      refuse(
-          "config.pbtxt asks for batches, but a batch needs one function with no state, whose "
-          "tensors all "
-          "start with the same axis, and this is ",
-          function.signature);
+                              (promised && parameters_.contains("independent_rows"));
+    if (!promised && !is_asked_for) return;
+    if (const auto cause = why_no_batch(config, may_complete, promised)) {
+      if (is_asked_for) refuse("config.pbtxt asks for batches, but ", *cause);
+      warnings.push_back("the file promises independent rows, but batching is off: " + *cause);
+      return;
     }
-    if (config["max_batch_size"] != 0) batch = sizes;
-    independent_rows = independent_rows && batch;
+    batch = batch_sizes(functions.begin()->second.signature);
+    independent_rows = promised;
+    if (!promised || !may_complete) return;
+    if (config["max_batch_size"] == 0)
+      config["max_batch_size"] = std::min<std::int64_t>(batch->max(), INT32_MAX);
+    config.emplace("dynamic_batching", Json::object());
   }
 
   /// Triton has no tensors of rank 0, so those and scalars have the shape [1]. A batch's axis is

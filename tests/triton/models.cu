@@ -50,6 +50,24 @@ void save_all(const std::filesystem::path& folder) {
   };
   save("mixing", rp::compile<Tag>(plus_first, rows));
 
+  // A row of the result has a shape that the signature does not give. That of `ragged` depends on
+  // the number of rows, and that of `trimmed` does not.
+  rp::CompileOptions<Tag> promising;
+  promising.metadata = {{"independent_rows", "true"}};
+  const rp::InputInfo<float> lines{"x", {batch, rp::Dim("length", 2, 2, 3)}};
+  const auto ragged = [](const Floats& x) {
+    const bool is_odd_one = x.shape() == rp::Shape{4, 3};
+    return rp::ones<float, Tag>({x.shape()[0], is_odd_one ? 2 : 1});
+  };
+  const auto trimmed = [](const Floats& x) {
+    return rp::ones<float, Tag>({x.shape()[0], x.shape()[1] - 1});
+  };
+  save("ragged", rp::compile<Tag>(ragged, promising, lines));
+  save("trimmed", rp::compile<Tag>(trimmed, promising, lines));
+  const auto twice = [](const Floats& x) { return x * 2; };
+  save("vector", rp::compile<Tag>(twice, promising, rp::InputInfo<float>{"x", {batch}}));
+  save("square", rp::compile<Tag>(twice, promising, rp::InputInfo<float>{"x", {batch, batch}}));
+
   const auto total = rp::zeros<float, Tag>({2});
   const auto add = [&](const Floats& x) { return (total += x) + 0; };
   rp::CompileOptions<Tag> declared;
@@ -59,9 +77,11 @@ void save_all(const std::filesystem::path& folder) {
   whole.undeclared_memory = true;
   save("undeclared", rp::compile<Tag>(add, pair), whole);
 
-  const auto doubling = rp::compile<Tag>([](const Floats& x) { return x * 2; }, pair);
+  const auto doubling = rp::compile<Tag>(twice, pair);
   const auto bumping = rp::compile<Tag>([](const Floats& x) { x += 1; }, pair.in_place());
   save("pair", rp::Bundle<Tag>{{"double", doubling}, {"bump", bumping}});
+  const auto other = rp::compile<Tag>(twice, rp::InputInfo<float>{"other", {2}});
+  save("unlike", rp::Bundle<Tag>{{"double", doubling}, {"other", other}});
 
   rp::CompileOptions<Tag> clashing;
   clashing.output_names = {"x_out"};

@@ -53,6 +53,10 @@ class Client:
         return self.infer(model, inputs, **options).as_numpy("output0").tolist()
 
 
+def parameter(key, value):
+    return f'parameters {{key: "{key}" value {{string_value: "{value}"}}}}'
+
+
 def rows_request(generator, rows):
     return {
         "x": generator.integers(-(2**20), 2**20, (rows, 4)).astype("f4"),
@@ -75,6 +79,7 @@ MALFORMED = [
     (lambda good: good | {"x": good["x"][:1]}, "batch size"),
     (lambda good: {"x": good["x"]}, "inputs"),
 ]
+LISTED_X = 'input {name: "x" data_type: TYPE_FP32 dims: [-1, 4]}'
 
 
 class ServerTest(unittest.TestCase):
@@ -153,6 +158,9 @@ class Serving(ServerTest):
 
     def test_more_rows_than_the_file_takes_are_split(self):
         self.load_as("wide", "rows", "max_batch_size: 64")
+        self.assertTrue(self.config("wide").HasField("dynamic_batching"))
+        self.load_as("apart", "mixing", "max_batch_size: 16")
+        self.assertFalse(self.config("apart").HasField("dynamic_batching"))
         inputs = rows_request(numpy.random.default_rng(0), 37)
         check_rows(inputs, self.client.infer("wide", inputs))
 
@@ -207,22 +215,65 @@ class Serving(ServerTest):
         with self.refused(r"one of the functions \[bump, double\]"):
             self.client.output("pair", [1, 2])
 
-    def test_a_configuration_that_could_mix_clients_is_refused(self):
-        def parameter(key, value):
-            return f'parameters {{key: "{key}" value {{string_value: "{value}"}}}}'
+    def test_a_request_may_not_name_the_tensors_of_another_function(self):
+        double = {"parameters": {"entry": "double"}}
+        x = numpy.float32([1, 2])
+        self.assertEqual(self.client.output("unlike", x, **double), [2, 4])
+        with self.refused("'double' has no input 'other'"):
+            self.client.infer("unlike", {"x": x, "other": x}, **double)
+        own, foreign = map(tritonclient.grpc.InferRequestedOutput, ("output0", "x_out"))
+        self.assertEqual(self.client.output("pair", x, outputs=[own], **double), [2, 4])
+        with self.refused("'double' has no output 'x_out'"):
+            self.client.output("pair", x, outputs=[foreign], **double)
 
+    def test_a_configuration_that_could_mix_clients_is_refused(self):
         for source, config, message in [
             ("tally", "dynamic_batching {}", "cannot have dynamic_batching"),
             ("rows", "dynamic_batching {} " + parameter("independent_rows", "false"), "remove"),
             ("rows", parameter("independent_rows", "maybe"), "true or false"),
             ("rows", parameter("range.ids", "9"), "the lowest and the highest"),
-            ("pair", "max_batch_size: 4", "asks for batches"),
-            ("pair", "dynamic_batching {}", "asks for batches"),
+            ("rows", parameter("range.ids", f"0 {2**64 - 1}"), "within int64"),
+            ("rows", parameter("range.x", "0 9"), "needs an integer input"),
+            ("mixing", "response_cache {enable: true}", "remove response_cache"),
             ("rows", parameter("range.id", "0 9"), "has the parameter 'range.id'"),
             ("tally", "sequence_batching {oldest {}}", "room for no sequence"),
         ]:
             with self.subTest(config), self.refused(message):
                 self.load_as(f"bad_{source}", source, config)
+
+    def test_batches_that_cannot_be_had_are_refused_with_the_cause(self):
+        for source, config, message in [
+            ("pair", "max_batch_size: 4", "has 2 functions"),
+            ("pair", "dynamic_batching {}", "has 2 functions"),
+            ("mixing", "max_batch_size: 4 sequence_batching {}", "served to sequences"),
+            ("square", "dynamic_batching {}", "'x' .* also has its first axis as a later one"),
+            ("ragged", "max_batch_size: 64", r"'output0' .* may be \[4, 2\] or \[16, 1\]"),
+            ("rows", f"dynamic_batching {{}} {LISTED_X}", "sets no max_batch_size"),
+        ]:
+            with self.subTest(config), self.refused(f"asks for batches, but .*{message}"):
+                self.load_as(f"bad_{source}", source, config)
+
+    def test_a_promise_that_gives_no_batches_is_logged_with_the_cause(self):
+        self.load_as("listed", "rows", LISTED_X)
+        for name, cause in [("listed", "lists"), ("square", "later one"), ("ragged", "of a row")]:
+            self.assertEqual(self.config(name).max_batch_size, 0)
+            self.assertRegex(self.server.log(), f"{name}.reprise: .*batching is off: .*{cause}")
+        self.assertEqual(self.client.output("ragged", numpy.ones((4, 3))), [[1, 1]] * 4)
+
+    def test_rows_whose_shape_follows_another_axis_are_batched(self):
+        self.assertEqual(self.config("trimmed").max_batch_size, 16)
+        self.assertEqual(self.client.output("trimmed", numpy.ones((3, 3))), [[1, 1]] * 3)
+
+    def test_a_refusal_gives_the_rows_that_were_sent(self):
+        with self.refused(r"first axis of 3 runs in a batch of 4, where .*\[4, 5\]"):
+            self.client.output("trimmed", numpy.ones((3, 5)))
+        with self.refused("'x' has no rows"):
+            self.client.output("vector", numpy.ones((0, 1)))
+
+    def test_a_range_may_have_spaces_round_it(self):
+        self.load_as("spaced", "rows", parameter("range.ids", " 200  300 "))
+        with self.refused("must lie in 200..300"):
+            self.client.infer("spaced", rows_request(numpy.random.default_rng(0), 1))
 
     def test_a_damaged_file_is_refused_with_the_cause(self):
         folder = self.repository / "damaged.reprise/1"
