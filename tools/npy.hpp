@@ -98,8 +98,10 @@ class HeaderParser {
     }
     if (code == "V1" || code == "f1") {
       refuse(
-          "its elements are single bytes of a type that it does not name; name the type, as in "
-          "array.view([('float8_e4m3fn', 'u1')])");
+          "its elements are single bytes of a type that it does not name; save "
+          "array.view([(TYPE, 'u1')]), where TYPE is one of ",
+          detail::join(std::span(detail::dtype_names).subspan(type_codes.size()),
+                       [](std::string_view name) { return detail::text('\'', name, '\''); }));
     }
     const auto* const found = std::ranges::find(type_codes, code);
     if (found == type_codes.end()) {

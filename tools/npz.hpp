@@ -92,18 +92,22 @@ inline constexpr unsigned piece_bytes = 1 << 20;
 inline constexpr std::string_view extension = ".npy";
 
 /// The current member. Memory grows only with what is really there, whatever the archive claims.
-inline Array read_member(unzFile archive, const Cursor& cursor, std::uint64_t claimed) {
-  cursor.require(unzOpenCurrentFile(archive) == UNZ_OK,
-                 "it is damaged, or compressed in a way that NumPy does not use");
+inline Array read_member(unzFile archive, const Cursor& cursor, const unz_file_info64& info) {
+  constexpr uLong encrypted = 1;
+  cursor.require((info.flag & encrypted) == 0, "it is encrypted");
+  cursor.require(info.compression_method == 0 || info.compression_method == Z_DEFLATED,
+                 "it is compressed in a way that NumPy does not use; write the file with "
+                 "numpy.savez or numpy.savez_compressed");
+  cursor.require(unzOpenCurrentFile(archive) == UNZ_OK, "it is damaged");
   detail::Bytes bytes;
   for (int count = 1; count != 0;) {
     const std::size_t held = bytes.size();
     bytes.resize(held + piece_bytes);
     count = unzReadCurrentFile(archive, &bytes[held], piece_bytes);
-    cursor.require(count >= 0, "it is damaged or encrypted");
+    cursor.require(count >= 0, "it is damaged");
     bytes.resize(held + static_cast<std::size_t>(count));
   }
-  cursor.require(unzCloseCurrentFile(archive) == UNZ_OK && bytes.size() == claimed,
+  cursor.require(unzCloseCurrentFile(archive) == UNZ_OK && bytes.size() == info.uncompressed_size,
                  "it does not match its checksum");
   return read_npy(detail::ByteSource(bytes));
 }
@@ -134,7 +138,7 @@ inline NamedArrays read_npz(const detail::ByteSource& file, const Wanted& wanted
     if (!wanted(name)) continue;
     if (arrays.contains(name)) npy::refuse("it has two arrays named '", name, "'");
     try {
-      arrays.emplace(name, npz::read_member(archive.get(), cursor, info.uncompressed_size));
+      arrays.emplace(name, npz::read_member(archive.get(), cursor, info));
     } catch (const FormatError& error) {
       npy::refuse("in its array '", name, "', ", error.what());
     }

@@ -90,7 +90,7 @@ class Arrays(CommandTest):
     def test_small_floats_with_no_name_or_another_are_refused(self) -> None:
         for code in ("<V1", "<f1"):  # as NumPy saves those of ml_dtypes
             header = f"{{'descr': '{code}', 'fortran_order': False, 'shape': (8,)}}"
-            self.refuses(1, "array.view([('float8_e4m3fn', 'u1')])", with_header(header))
+            self.refuses(1, "TYPE is one of 'float8_e4m3fn', 'float8_e5m2'", with_header(header))
         self.refuses(2, "holds float8_e5m2", npy(numpy.zeros(2, [("float8_e5m2", "u1")])))
         self.refuses(1, "structured array", npy(numpy.zeros(2, [("float8_e5m2", "u2")])))
         self.refuses(1, "structured array", npy(numpy.zeros(2, [("int8", "u1")])))

@@ -76,6 +76,14 @@ class NamedArrays(CommandTest):
             archive.writestr("x.npy", archive.read("x.npy"))
         self.refuses(1, "two arrays named 'x'", "--inputs", "small.npz")
 
+    def test_a_compression_that_numpy_does_not_use_is_named_as_the_cause(self):
+        with zipfile.ZipFile(self.folder / "plain.npz") as archive:
+            member = archive.read("x.npy")
+        for method in (zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA):
+            with zipfile.ZipFile(self.folder / "other.npz", "w", method) as archive:
+                archive.writestr("x.npy", member)
+            self.refuses(1, "compressed in a way that NumPy does not use", "--inputs", "other.npz")
+
 
 class Conversions(CommandTest):
     def run_on(self, array, dtype, *flags):
