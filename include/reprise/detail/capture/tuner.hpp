@@ -45,17 +45,17 @@ class Tuner {
 
   /// The recipes that beat the captured order, the fastest first, and then that order.
   std::vector<Recipe> rank(std::span<const Edge> dependencies) && {
-    const Time before = timer_.time(captured_, bindings_, launches_);
+    const Time before = timer_.time({&captured_, 1}, bindings_, launches_).front();
     if (before > std::chrono::milliseconds(10)) launches_ = 2;
+    const auto captured_ns = static_cast<std::uint64_t>(before.count());
+    unchanged_.tuning.optimized_ns = captured_ns;
     search(dependencies);
 
     // The least of many noisy times flatters its recipe, so the leaders are timed again.
     std::ranges::sort(timed_, {}, cost_of);
     const std::span leaders = std::span(timed_).first(std::min<std::size_t>(timed_.size(), 2));
-    for (Recipe& recipe : leaders) measure(recipe, 2 * launches_);
+    measure(leaders, unchanged_, 2 * launches_);
     std::ranges::sort(leaders, {}, cost_of);
-    const auto captured_ns = static_cast<std::uint64_t>(
-        std::min(before, timer_.time(captured_, bindings_, launches_)).count());
     remember(timed_.empty() ? Recipe{} : timed_.front());
 
     std::erase_if(timed_, [&](const Recipe& recipe) {
@@ -77,36 +77,45 @@ class Tuner {
     return recipe.tuning.optimized_ns * (recipe.order ? 102 : 100) / 100;
   }
 
-  [[nodiscard]] Recipe leader() const { return *std::ranges::min_element(timed_, {}, cost_of); }
+  [[nodiscard]] Recipe leader() const {
+    return timed_.empty() ? unchanged_ : *std::ranges::min_element(timed_, {}, cost_of);
+  }
 
   void search(std::span<const Edge> dependencies) {
-    const std::vector<Recipe> others = other_orders(dependencies);
+    std::vector<Recipe> others = other_orders(dependencies);
     if (!ground_.request.early_launch) {
       total_ = others.size() + 1;
-      for (const Recipe& order : others) consider(order);
-      return;
+      return consider(std::move(others));
     }
     std::vector<std::uint32_t> unknown = kernels_in(captured_.graph);
     std::erase_if(unknown, [&](std::uint32_t each) { return experience_.triggers.contains(each); });
-    const std::vector<Recipe> starts = starting_points();
+    std::vector<Recipe> starts = starting_points();
     total_ = 2 * starts.size() + others.size() + 2 * unknown.size() + 1;
 
-    for (const Recipe& start : starts) consider(start);
+    consider(starts);
     const Recipe best_start = leader();
-    for (const Recipe& order : others) consider(best_start.in_order_of(order));
+    for (Recipe& order : others) order = best_start.in_order_of(order);
+    consider(std::move(others));
     if (const Recipe order = leader(); order.order) {
-      for (const Recipe& start : starts) consider(start.in_order_of(order));
+      for (Recipe& start : starts) start = start.in_order_of(order);
+      consider(std::move(starts));
     }
-    for (const std::uint32_t kernel : unknown) {
-      const Recipe best = leader();
-      for (const Trigger trigger : all_triggers) {
-        Recipe other = best;
-        other.tuning.set_trigger(kernel, trigger);
-        if (trigger == best.tuning.trigger_of(kernel)) continue;
-        // A gain within the noise would only make more forms of the kernel to load.
-        if (consider(other) > cost_of(best) * 997 / 1000) timed_.pop_back();
-      }
+    for (const std::uint32_t kernel : unknown) try_triggers(kernel);
+  }
+
+  /// Gives one kernel of the leader another trigger, if that is faster.
+  void try_triggers(std::uint32_t kernel) {
+    const Recipe best = leader();
+    std::vector<Recipe> rivals;
+    for (const Trigger trigger : all_triggers) {
+      if (trigger != best.tuning.trigger_of(kernel))
+        rivals.emplace_back(best).tuning.set_trigger(kernel, trigger);
     }
+    measure(rivals, best, launches_);
+    report(done_ += rivals.size());
+    // A gain within the noise would only make more forms of the kernel to load.
+    const Recipe& better = *std::ranges::min_element(rivals, {}, cost_of);
+    if (cost_of(better) <= cost_of(best) * 997 / 1000) timed_.push_back(better);
   }
 
   /// The captured order, with each kind of early launch that is worth a try.
@@ -158,17 +167,27 @@ class Tuner {
       experience_.triggers.try_emplace(kernel, best.tuning.trigger_of(kernel));
   }
 
-  /// Times a recipe, adds it to `timed_`, and returns its cost.
-  std::uint64_t consider(Recipe recipe) {
-    measure(timed_.emplace_back(std::move(recipe)), launches_);
-    report(++done_);
-    return cost_of(timed_.back());
+  /// Times recipes, and adds them to `timed_`.
+  void consider(std::vector<Recipe> recipes) {
+    measure(recipes, leader(), launches_);
+    timed_.insert(timed_.end(), recipes.begin(), recipes.end());
+    report(done_ += recipes.size());
   }
 
-  void measure(Recipe& recipe, int launches) {
-    const Plan plan = code_.plan(maker_, recipe, bindings_);
-    recipe.tuning.optimized_ns =
-        static_cast<std::uint64_t>(timer_.time(plan, bindings_, launches).count());
+  /// Times recipes in turn with one whose time is known, and scales their times to that. So times
+  /// that were taken at different moments can be compared.
+  void measure(std::span<Recipe> recipes, const Recipe& known, int launches) {
+    if (recipes.empty()) return;
+    std::vector<Plan> plans;
+    plans.reserve(recipes.size() + 1);
+    for (const Recipe& recipe : recipes) plans.push_back(code_.plan(maker_, recipe, bindings_));
+    plans.push_back(code_.plan(maker_, known, bindings_));
+    const std::vector<Time> times = timer_.time(plans, bindings_, launches);
+    for (std::size_t i = 0; i < recipes.size(); ++i) {
+      const double ratio = std::chrono::duration<double>(times[i]) / times.back();
+      recipes[i].tuning.optimized_ns =
+          static_cast<std::uint64_t>(ratio * static_cast<double>(known.tuning.optimized_ns));
+    }
   }
 
   void report(std::uint64_t done) const {
@@ -191,6 +210,7 @@ class Tuner {
   Experience& experience_;
   Bindings<B> bindings_;  // a copy, so that the executable gets only the winners' kernels
   Plan captured_;
+  Recipe unchanged_;  // which gives `captured_`
   PlanTimer<B> timer_;
   std::vector<Recipe> timed_;
   int launches_ = 4;  // behind each time
