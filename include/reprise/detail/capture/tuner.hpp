@@ -85,7 +85,7 @@ class Tuner {
     std::vector<Recipe> others = other_orders(dependencies);
     if (!ground_.request.early_launch) {
       total_ = others.size() + 1;
-      return consider(std::move(others));
+      return consider(others);
     }
     std::vector<std::uint32_t> unknown = kernels_in(captured_.graph);
     std::erase_if(unknown, [&](std::uint32_t each) { return experience_.triggers.contains(each); });
@@ -95,30 +95,37 @@ class Tuner {
     consider(starts);
     const Recipe best_start = leader();
     for (Recipe& order : others) order = best_start.in_order_of(order);
-    consider(std::move(others));
+    consider(others);
     if (const Recipe order = leader(); order.order) {
       for (Recipe& start : starts) start = start.in_order_of(order);
-      consider(std::move(starts));
+      consider(starts);
     }
-    for (const std::uint32_t kernel : unknown) try_triggers(kernel);
+
+    // Early triggers gain most together, and a few kernels can spoil that. So it is easier to find
+    // those few than to build up from `at_end`.
+    const Recipe& early = *std::ranges::min_element(starts.begin() + 1, starts.end(), {}, cost_of);
+    Recipe refined = early;
+    for (const std::uint32_t kernel : unknown) refined = with_best_trigger(refined, kernel);
+    if (refined.tuning != early.tuning) timed_.push_back(std::move(refined));
   }
 
-  /// Gives one kernel of the leader another trigger, if that is faster.
-  void try_triggers(std::uint32_t kernel) {
-    const Recipe best = leader();
-    std::vector<Recipe> rivals;
+  /// A recorder hides some of the harm that an early trigger does. So a later one wins a tie, and
+  /// an earlier one must gain 1%.
+  Recipe with_best_trigger(const Recipe& recipe, std::uint32_t kernel) {
+    const Trigger own = recipe.tuning.trigger_of(kernel);
+    std::vector<Recipe> choices;
     for (const Trigger trigger : all_triggers) {
-      if (trigger != best.tuning.trigger_of(kernel))
-        rivals.emplace_back(best).tuning.set_trigger(kernel, trigger);
+      if (trigger != own) choices.emplace_back(recipe).tuning.set_trigger(kernel, trigger);
     }
-    measure(rivals, best, launches_);
-    report(done_ += rivals.size());
-    // A gain within the noise would only make more forms of the kernel to load.
-    const Recipe& better = *std::ranges::min_element(rivals, {}, cost_of);
-    if (cost_of(better) <= cost_of(best) * 997 / 1000) timed_.push_back(better);
+    measure(choices, recipe, launches_);
+    report(done_ += choices.size());
+    choices.push_back(recipe);
+    return *std::ranges::min_element(choices, {}, [&](const Recipe& each) {
+      return cost_of(each) * (each.tuning.trigger_of(kernel) > own ? 101 : 100);
+    });
   }
 
-  /// The captured order, with each kind of early launch that is worth a try.
+  /// The captured order, with each kind of early launch that is worth a try, `at_end` first.
   std::vector<Recipe> starting_points() {
     const bool transfers = maker_.has_transfers() && code_.load_transfer_kernels();
     const auto with = [&](Trigger trigger) {
@@ -168,7 +175,7 @@ class Tuner {
   }
 
   /// Times recipes, and adds them to `timed_`.
-  void consider(std::vector<Recipe> recipes) {
+  void consider(std::span<Recipe> recipes) {
     measure(recipes, leader(), launches_);
     timed_.insert(timed_.end(), recipes.begin(), recipes.end());
     report(done_ += recipes.size());
